@@ -1,0 +1,1 @@
+//! Configuration, life cycle and HTTP: puts a broker together.

@@ -1,0 +1,1 @@
+//! Runs partitions: drives the rules against logs, peers and time.

@@ -1,0 +1,1 @@
+//! Cluster records, the immutable image and the controller's decisions.

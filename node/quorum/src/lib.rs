@@ -1,0 +1,1 @@
+//! The metadata log on Raft, and the calls between nodes.

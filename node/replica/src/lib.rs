@@ -1,0 +1,1 @@
+//! One replica's rules: in-sync set, high watermark, truncation and producer state.

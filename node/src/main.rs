@@ -1,0 +1,3 @@
+//! Event streaming for Kubernetes: the broker and its command line.
+
+fn main() {}

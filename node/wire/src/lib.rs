@@ -1,0 +1,1 @@
+//! Kafka messages, frames, record batches and compression.
