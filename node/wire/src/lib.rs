@@ -1,1 +1,5 @@
 //! Kafka messages, frames, record batches and compression.
+
+mod ids;
+
+pub use ids::{BrokerId, LeaderEpoch, Offset, ParseUuidError, Uuid};
