@@ -2,7 +2,9 @@
 
 #[cfg_attr(test, macro_use)]
 mod api;
+pub mod batch;
 mod codec;
+mod compression;
 #[cfg(test)]
 mod conformance;
 mod error_code;
