@@ -1,0 +1,119 @@
+//! Every broker key that has an effect.
+
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
+
+use super::Kind::{self, Bool, Int, List, ListOf, Long, OneOf, Text};
+use super::TOPIC_KEYS;
+
+#[derive(Clone, Debug)]
+pub struct BrokerKey {
+    pub name: &'static str,
+    pub kind: Kind,
+    pub default: Option<String>,
+    /// Whether it can change while the broker runs.
+    pub dynamic: bool,
+    pub doc: String,
+}
+
+pub fn broker_key(name: &str) -> Option<&'static BrokerKey> {
+    KEYS.get(name)
+}
+
+/// In the order of their names.
+pub fn broker_keys() -> impl Iterator<Item = &'static BrokerKey> {
+    KEYS.values()
+}
+
+static KEYS: LazyLock<BTreeMap<&str, BrokerKey>> = LazyLock::new(|| {
+    let listed = |rows: &'static [Row], dynamic| {
+        rows.iter().map(move |&(name, kind, default, doc)| BrokerKey {
+            name,
+            kind,
+            default: default.map(Into::into),
+            dynamic,
+            doc: doc.into(),
+        })
+    };
+    let keys = listed(FIXED, false).chain(listed(DYNAMIC, true)).chain(topic_defaults());
+    keys.map(|key| (key.name, key)).collect()
+});
+
+/// The keys that set the defaults of topics. Of several synonyms the weakest shows the default,
+/// and only the strongest can change at run time.
+fn topic_defaults() -> impl Iterator<Item = BrokerKey> {
+    TOPIC_KEYS.iter().flat_map(|topic| {
+        topic.synonyms.iter().enumerate().map(|(rank, &(name, unit))| {
+            let in_unit = topic.default.parse::<i64>().map(|number| (number / unit).to_string());
+            let default = in_unit.unwrap_or_else(|_| topic.default.into());
+            BrokerKey {
+                name,
+                kind: match topic.kind {
+                    Long(min) if unit > 1 => Kind::int_from(min),
+                    kind => kind,
+                },
+                default: (rank + 1 == topic.synonyms.len()).then_some(default),
+                dynamic: rank == 0,
+                doc: format!("The default of a topic's `{}`.", topic.name),
+            }
+        })
+    })
+}
+
+type Row = (&'static str, Kind, Option<&'static str>, &'static str);
+
+const POSITIVE: Kind = Kind::int_from(1);
+const LEVELS: &[&str] = &["error", "warn", "info", "debug", "trace"];
+
+#[rustfmt::skip]
+const FIXED: &[Row] = &[
+    ("advertised.listeners", List, None, "The addresses that clients and peers are told, as `NAME://HOST:PORT`. Defaults to `listeners`."),
+    ("auto.create.topics.enable", Bool, Some("true"), "Whether asking for a missing topic creates it."),
+    ("auto.leader.rebalance.enable", Bool, Some("true"), "Whether leadership returns to preferred replicas by itself."),
+    ("broker.heartbeat.interval.ms", Kind::int_from(10), Some("500"), "How often a broker reports to the controller."),
+    ("broker.id", Kind::int_from(0), None, "Another name for `node.id`."),
+    ("broker.rack", Text, None, "The broker's rack or zone. Replicas and voters are spread over racks."),
+    ("broker.session.timeout.ms", Kind::int_from(100), Some("3000"), "How long a broker may be silent before it counts as dead."),
+    ("cluster.id", Text, None, "The cluster that this broker must belong to. With it set, the broker never forms a new one."),
+    ("connections.max.idle.ms", Long(1), Some("600000"), "How long a client connection may be idle."),
+    ("controlled.shutdown.enable", Bool, Some("true"), "Whether a stopping broker hands over its leaderships first."),
+    ("controlled.shutdown.max.retries", Kind::int_from(0), Some("3"), "How often a failed hand-over is tried again."),
+    ("controlled.shutdown.retry.backoff.ms", Long(0), Some("500"), "The pause before a hand-over is tried again."),
+    ("controller.listener.names", List, Some("CONTROLLER"), "The listener that carries all traffic between brokers."),
+    ("controller.quorum.bootstrap.servers", List, None, "The controller listeners of the cluster's brokers, as `HOST:PORT`."),
+    ("controller.quorum.size", OneOf(&["3", "5"]), Some("3"), "How many brokers vote on metadata, where there are that many."),
+    ("controller.quorum.voters", List, None, "The controller listeners of the cluster's brokers, as `ID@HOST:PORT`."),
+    ("default.replication.factor", Int(1, i16::MAX as i64), Some("1"), "The replicas of a topic that is created without a number."),
+    ("delete.topic.enable", Bool, Some("true"), "Whether topics can be deleted."),
+    ("fetch.max.bytes", Kind::int_from(1024), Some("57671680"), "The most that one fetch returns, unless a single batch is larger."),
+    ("http.listener", Text, None, "The `HOST:PORT` of `/healthz`, `/readyz`, `/status` and `/metrics`."),
+    ("leader.imbalance.check.interval.seconds", Long(1), Some("300"), "How often leadership returns to brokers that have caught up only in part."),
+    ("listener.security.protocol.map", List, None, "Each listener's protocol, as `NAME:PLAINTEXT`."),
+    ("listeners", List, Some("PLAINTEXT://:9092,CONTROLLER://:9093"), "The addresses to bind, as `NAME://HOST:PORT`. An empty host is every interface."),
+    ("log.dir", Text, Some("/tmp/kafka-logs"), "The data directory, unless `log.dirs` is set."),
+    ("log.dirs", List, None, "The data directory. Only one is supported."),
+    ("log.flush.offset.checkpoint.interval.ms", Kind::int_from(0), Some("60000"), "How often a written partition is synced, which bounds the scan after a crash."),
+    ("log.format", OneOf(&["text", "json"]), Some("text"), "The format of the broker's own log lines."),
+    ("log.level", OneOf(LEVELS), Some("info"), "The least severe log line that is written."),
+    ("log.message.decompressed.max.bytes", Kind::int_from(1024), Some("104857600"), "The most that one batch may decompress to."),
+    ("log.retention.check.interval.ms", Long(1), Some("300000"), "How often retention is applied."),
+    ("max.request.partition.size.limit", POSITIVE, Some("2000"), "The most partitions in one page of DescribeTopicPartitions."),
+    ("metadata.log.max.entries.between.snapshots", POSITIVE, Some("2000"), "How many entries of the metadata log lead to a snapshot."),
+    ("node.id", Kind::int_from(0), None, "The broker's id, unique in its cluster."),
+    ("num.network.threads", Int(1, 1024), None, "The threads that serve clients and replication. Defaults to the number of cores."),
+    ("num.partitions", POSITIVE, Some("1"), "The partitions of a topic that is created without a number."),
+    ("num.recovery.threads.per.data.dir", Int(1, 256), Some("2"), "The threads that open logs at the start."),
+    ("process.roles", ListOf(&["broker", "controller"]), Some("broker,controller"), "Must name both roles."),
+    ("producer.id.expiration.ms", POSITIVE, Some("86400000"), "How long a partition remembers an idle idempotent producer."),
+    ("queued.max.request.bytes", Long(-1), Some("-1"), "The memory for large requests being read. -1 is a quarter of the memory limit, up to 512 MiB."),
+    ("replica.lag.time.max.ms", Long(1), Some("30000"), "How long a follower may stay behind before it leaves the ISR."),
+    ("replica.selector.class", Text, None, "`org.apache.kafka.common.replica.LeaderSelector` keeps consumers from reading in their own rack."),
+    ("socket.request.max.bytes", POSITIVE, Some("104857600"), "The largest request."),
+];
+
+#[rustfmt::skip]
+const DYNAMIC: &[Row] = &[
+    ("follower.replication.throttled.rate", Long(1), None, "The bytes a second at which this broker's throttled replicas catch up."),
+    ("leader.replication.throttled.rate", Long(1), None, "The bytes a second that this broker sends to throttled replicas that are catching up."),
+    ("replica.alter.log.dirs.io.max.bytes.per.second", Long(1), None, "Has no effect: there is one data directory. Kafka's reassignment tool clears it."),
+];

@@ -1,0 +1,22 @@
+//! The config keys of topics and brokers: their types, defaults, and the order of precedence.
+
+mod broker_keys;
+mod kind;
+mod layers;
+mod settings;
+mod topic_keys;
+
+pub use broker_keys::{BrokerKey, broker_key, broker_keys};
+pub use kind::{InvalidValue, Kind, split_list};
+pub use layers::{Layers, Source, Value};
+pub use settings::{Codec, Throttled, TopicSettings};
+pub use topic_keys::{TOPIC_KEYS, TopicKey, topic_key};
+
+/// The known name that `unknown` is most likely a misspelling of.
+pub fn nearest<'a>(unknown: &str, known: impl Iterator<Item = &'a str>) -> Option<&'a str> {
+    /// Bounds the work that a very long name can cause.
+    const COMPARED_CHARS_MAX: usize = 100;
+    let unknown: String = unknown.chars().take(COMPARED_CHARS_MAX).collect();
+    let unknown = unknown.to_ascii_lowercase();
+    known.min_by_key(|name| strsim::osa_distance(&unknown, name))
+}

@@ -1,0 +1,103 @@
+//! Every topic config, with Kafka's names and defaults.
+
+use super::Kind::{self, Bool, Int, ListOf, Long, OneOf, Ratio, Replicas, Unsupported};
+
+#[derive(Debug)]
+pub struct TopicKey {
+    pub name: &'static str,
+    pub kind: Kind,
+    pub default: &'static str,
+    /// The broker keys that set its default, strongest first, each with the size of its unit.
+    pub synonyms: &'static [(&'static str, i64)],
+    pub doc: &'static str,
+}
+
+pub fn topic_key(name: &str) -> Option<&'static TopicKey> {
+    TOPIC_KEYS.binary_search_by_key(&name, |key| key.name).ok().map(|at| &TOPIC_KEYS[at])
+}
+
+const MINUTE: i64 = 60_000;
+const HOUR: i64 = 60 * MINUTE;
+const NEVER: &str = "9223372036854775807";
+const CODECS: &[&str] = &["producer", "uncompressed", "gzip", "snappy", "lz4", "zstd"];
+
+const fn key(
+    name: &'static str,
+    kind: Kind,
+    default: &'static str,
+    synonyms: &'static [(&'static str, i64)],
+    doc: &'static str,
+) -> TopicKey {
+    TopicKey { name, kind, default, synonyms, doc }
+}
+
+/// In the order of their names.
+#[rustfmt::skip]
+pub static TOPIC_KEYS: &[TopicKey] = &[
+    key("cleanup.policy", ListOf(&["compact", "delete"]), "delete", &[("log.cleanup.policy", 1)],
+        "`delete` drops segments past their retention. `compact` demands a key on every record."),
+    key("compression.gzip.level", Int(-1, 9), "-1", &[("compression.gzip.level", 1)],
+        "The level used when `compression.type` is gzip."),
+    key("compression.lz4.level", Int(1, 17), "9", &[("compression.lz4.level", 1)],
+        "Has no effect: LZ4 is written at one level."),
+    key("compression.type", OneOf(CODECS), "producer", &[("compression.type", 1)],
+        "The codec of stored batches. `producer` keeps them as they were sent."),
+    key("compression.zstd.level", Int(-131_072, 22), "3", &[("compression.zstd.level", 1)],
+        "The level used when `compression.type` is zstd."),
+    key("delete.retention.ms", Long(0), "86400000", &[("log.cleaner.delete.retention.ms", 1)],
+        "How long a compacted topic keeps tombstones."),
+    key("file.delete.delay.ms", Long(0), "60000", &[("log.segment.delete.delay.ms", 1)],
+        "Has no effect: files go at once, and reads in flight still finish."),
+    key("flush.messages", Long(1), NEVER, &[("log.flush.interval.messages", 1)],
+        "With this many records unsynced, a replica syncs before it acknowledges."),
+    key("flush.ms", Long(0), NEVER, &[("log.flush.interval.ms", 1), ("log.flush.scheduler.interval.ms", 1)],
+        "How long a record may stay unsynced."),
+    key("follower.replication.throttled.replicas", Replicas, "", &[],
+        "The replicas whose catching up is limited by `follower.replication.throttled.rate`."),
+    key("index.interval.bytes", Kind::int_from(0), "4096", &[("log.index.interval.bytes", 1)],
+        "The bytes between two entries of the offset index."),
+    key("leader.replication.throttled.replicas", Replicas, "", &[],
+        "The replicas that, as leaders, are limited by `leader.replication.throttled.rate`."),
+    key("local.retention.bytes", Long(-2), "-2", &[("log.local.retention.bytes", 1)],
+        "Has no effect: there is no tiered storage."),
+    key("local.retention.ms", Long(-2), "-2", &[("log.local.retention.ms", 1)],
+        "Has no effect: there is no tiered storage."),
+    key("max.compaction.lag.ms", Long(1), NEVER, &[("log.cleaner.max.compaction.lag.ms", 1)],
+        "How long a record may wait for compaction."),
+    key("max.message.bytes", Kind::int_from(0), "1048588", &[("message.max.bytes", 1)],
+        "The largest batch that is accepted, as compressed."),
+    key("message.timestamp.after.max.ms", Long(0), "3600000", &[("log.message.timestamp.after.max.ms", 1)],
+        "How far a record's timestamp may be ahead of the broker's clock."),
+    key("message.timestamp.before.max.ms", Long(0), NEVER, &[("log.message.timestamp.before.max.ms", 1)],
+        "How far a record's timestamp may be behind the broker's clock."),
+    key("message.timestamp.type", OneOf(&["CreateTime", "LogAppendTime"]), "CreateTime", &[("log.message.timestamp.type", 1)],
+        "Whether records carry the producer's time or the broker's."),
+    key("min.cleanable.dirty.ratio", Ratio, "0.5", &[("log.cleaner.min.cleanable.ratio", 1)],
+        "The share of a log that must be new before it is compacted."),
+    key("min.compaction.lag.ms", Long(0), "0", &[("log.cleaner.min.compaction.lag.ms", 1)],
+        "How long a record is safe from compaction."),
+    key("min.insync.replicas", Kind::int_from(1), "1", &[("min.insync.replicas", 1)],
+        "The in-sync replicas needed for a write to commit, capped at the number of replicas."),
+    key("preallocate", Bool, "false", &[("log.preallocate", 1)],
+        "Has no effect: segments grow as they are written."),
+    key("remote.log.copy.disable", Bool, "false", &[],
+        "Has no effect: there is no tiered storage."),
+    key("remote.log.delete.on.disable", Bool, "false", &[],
+        "Has no effect: there is no tiered storage."),
+    key("remote.storage.enable", Unsupported, "false", &[],
+        "Must be false: there is no tiered storage."),
+    key("retention.bytes", Long(i64::MIN), "-1", &[("log.retention.bytes", 1)],
+        "The size of a partition above which its oldest segments go. -1 is no limit."),
+    key("retention.ms", Long(-1), "604800000", &[("log.retention.ms", 1), ("log.retention.minutes", MINUTE), ("log.retention.hours", HOUR)],
+        "The age at which a segment goes. -1 is no limit."),
+    key("segment.bytes", Kind::int_from(1 << 20), "1073741824", &[("log.segment.bytes", 1)],
+        "The size at which a new segment starts."),
+    key("segment.index.bytes", Kind::int_from(4), "10485760", &[("log.index.size.max.bytes", 1)],
+        "The size of an index at which a new segment starts."),
+    key("segment.jitter.ms", Long(0), "0", &[("log.roll.jitter.ms", 1), ("log.roll.jitter.hours", HOUR)],
+        "Up to this much is taken off `segment.ms`, so that partitions do not roll together."),
+    key("segment.ms", Long(1), "604800000", &[("log.roll.ms", 1), ("log.roll.hours", HOUR)],
+        "The age at which a new segment starts."),
+    key("unclean.leader.election.enable", Bool, "false", &[("unclean.leader.election.enable", 1)],
+        "Whether a replica that may miss committed records can lead when no other is up."),
+];

@@ -1,0 +1,98 @@
+//! A partition's replicas, leader and in-sync set, as the controller has committed them.
+
+use millrace_wire::{BrokerId, LeaderEpoch, Uuid, distinct_number};
+use serde::{Deserialize, Serialize};
+
+distinct_number! {
+    /// Counts every change to a partition's record.
+    PartitionEpoch(i32)
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct PartitionId {
+    pub topic: Uuid,
+    pub index: i32,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Reassignment {
+    pub original: Vec<BrokerId>,
+    pub target: Vec<BrokerId>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Partition {
+    /// The preferred leader comes first. During a reassignment, old and new replicas together.
+    pub replicas: Vec<BrokerId>,
+    pub leader: Option<BrokerId>,
+    pub isr: Vec<BrokerId>,
+    /// Out of the ISR, yet known to hold every committed record (KIP-966).
+    pub eligible: Vec<BrokerId>,
+    /// Replicas that came back on a new disk, and have not been in the ISR since.
+    pub blank: Vec<BrokerId>,
+    /// Under this size of the ISR, nothing commits.
+    pub min_isr: usize,
+    pub reassignment: Option<Reassignment>,
+    pub leader_epoch: LeaderEpoch,
+    pub epoch: PartitionEpoch,
+}
+
+impl Partition {
+    /// The replicas that count as the partition's own: all but those still being added.
+    pub fn settled_replicas(&self) -> &[BrokerId] {
+        self.reassignment.as_ref().map_or(&self.replicas, |moving| &moving.original)
+    }
+
+    pub fn adding(&self) -> impl Iterator<Item = BrokerId> {
+        self.replicas.iter().copied().filter(|id| !self.settled_replicas().contains(id))
+    }
+
+    pub fn removing(&self) -> impl Iterator<Item = BrokerId> {
+        let staying = self.reassignment.as_ref().map_or(&self.replicas, |moving| &moving.target);
+        self.replicas.iter().copied().filter(|id| !staying.contains(id))
+    }
+
+    pub fn is_under_min_isr(&self) -> bool {
+        self.isr.len() < self.min_isr
+    }
+
+    pub fn is_under_replicated(&self) -> bool {
+        self.isr.len() < self.settled_replicas().len()
+    }
+
+    /// Replaces the ISR. Nothing commits while it is under the minimum, so those who leave it then
+    /// stay complete, and stay eligible to lead.
+    pub(crate) fn set_isr(&mut self, isr: Vec<BrokerId>) {
+        let before = std::mem::replace(&mut self.isr, isr);
+        if self.is_under_min_isr() {
+            self.eligible.extend(before);
+            self.eligible.retain(|id| !self.isr.contains(id));
+        } else {
+            self.eligible.clear();
+        }
+        self.blank.retain(|id| !self.isr.contains(id));
+    }
+
+    /// Sets the minimum from `min.insync.replicas`. Who was eligible under the old minimum may
+    /// miss what commits under the new one.
+    pub(crate) fn set_min_isr(&mut self, configured: usize) {
+        let min_isr = configured.min(self.settled_replicas().len());
+        if min_isr != self.min_isr {
+            self.min_isr = min_isr;
+            self.eligible.clear();
+        }
+    }
+
+    /// Stops trusting a replica that may have lost records.
+    pub(crate) fn distrust(&mut self, broker: BrokerId) {
+        self.isr.retain(|&id| id != broker);
+        self.eligible.retain(|&id| id != broker);
+    }
+
+    pub(crate) fn set_replicas(&mut self, replicas: Vec<BrokerId>) {
+        for set in [&mut self.isr, &mut self.eligible, &mut self.blank] {
+            set.retain(|id| replicas.contains(id));
+        }
+        self.replicas = replicas;
+    }
+}
