@@ -1,0 +1,271 @@
+//! The leader's rules: taking writes, feeding followers, and moving the high watermark.
+
+use std::time::Instant;
+
+use millrace_metadata::Partition;
+use millrace_metadata::controller::IsrChange;
+use millrace_wire::batch::BatchHeader;
+use millrace_wire::{BrokerId, LeaderEpoch, Offset};
+
+use crate::progress::{Progress, Stream};
+use crate::replica::Role;
+use crate::{Ack, Correction, EpochEnd, Follow, Push, Replica, SequenceError, Written};
+
+#[derive(Debug)]
+pub(crate) struct Leading {
+    /// The end of the log when this leader took over.
+    pub(crate) epoch_start: Offset,
+    pub(crate) followers: Vec<Progress>,
+    /// Sent to the controller. It stands until the partition's epoch moves.
+    pub(crate) proposed: Option<IsrChange>,
+}
+
+impl Leading {
+    pub(crate) fn new(me: BrokerId, partition: &Partition, end: Offset, now: Instant) -> Self {
+        let mut leading = Self { epoch_start: end, followers: Vec::new(), proposed: None };
+        leading.update(me, partition, now);
+        leading
+    }
+
+    /// Takes in a new partition epoch within the same leader epoch.
+    pub(crate) fn update(&mut self, me: BrokerId, partition: &Partition, now: Instant) {
+        self.proposed = None;
+        for &id in &partition.replicas {
+            if id != me && self.follower(id).is_none() {
+                self.followers.push(Progress::new(id, now));
+            }
+        }
+    }
+
+    fn follower(&mut self, id: BrokerId) -> Option<&mut Progress> {
+        self.followers.iter_mut().find(|follower| follower.id == id)
+    }
+
+    /// The followers that a commit waits for. The controller may already have granted a change in
+    /// flight, or may never do so, so both the old and the new members count.
+    pub(crate) fn awaited<'a>(
+        &'a self,
+        partition: &'a Partition,
+    ) -> impl Iterator<Item = &'a Progress> {
+        let joining = |id| self.proposed.iter().flat_map(|p| &p.add).any(|&(added, _)| added == id);
+        self.followers.iter().filter(move |f| partition.isr.contains(&f.id) || joining(f.id))
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Admission {
+    Append,
+    /// The log has the batch already.
+    Duplicate(Written),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum NotAdmitted {
+    #[error("this broker does not lead the partition")]
+    NotLeader,
+    #[error("{in_sync} replicas are in sync, and min.insync.replicas asks for {needed}")]
+    TooFewReplicas { in_sync: usize, needed: usize },
+    #[error(transparent)]
+    Sequence(#[from] SequenceError),
+}
+
+/// What became of a write.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Commit {
+    Pending,
+    Done,
+    /// The ISR fell under its minimum. The write may still commit later.
+    Stalled,
+    /// The leader changed. The write may or may not be in the new leader's log.
+    Unknown,
+}
+
+/// The leader's answer to a [`Follow`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Answer {
+    /// Pushes can start.
+    Accepted,
+    Correct(Correction),
+    /// The follower has newer metadata. Ask again when this broker's has changed.
+    Early,
+    Stale,
+}
+
+impl Replica {
+    /// Decides on a batch from a client. `follows_refusal` says that the batch before it, from the
+    /// same producer, was turned away and is yet to be sent again.
+    pub fn admit(
+        &self,
+        batch: &BatchHeader,
+        all_acks: bool,
+        follows_refusal: bool,
+    ) -> Result<Admission, NotAdmitted> {
+        if !self.is_leader() {
+            return Err(NotAdmitted::NotLeader);
+        }
+        if all_acks && self.partition.is_under_min_isr() {
+            let (in_sync, needed) = (self.partition.isr.len(), self.partition.min_isr);
+            return Err(NotAdmitted::TooFewReplicas { in_sync, needed });
+        }
+        // A producer's first batch may be on its way to a former leader.
+        let may_be_astray = follows_refusal || self.partition.leader_epoch > LeaderEpoch(0);
+        let earlier = self.history.producers.check(batch, may_be_astray)?;
+        Ok(earlier.map_or(Admission::Append, Admission::Duplicate))
+    }
+
+    /// The fate of an `acks=all` write that was admitted in `epoch` and ends at `end`.
+    pub fn commit_of(&self, epoch: LeaderEpoch, end: Offset) -> Commit {
+        if !self.is_leader() || epoch != self.partition.leader_epoch {
+            let committed = self.former_term.is_some_and(|(led, mark)| led == epoch && end <= mark);
+            if committed { Commit::Done } else { Commit::Unknown }
+        } else if end <= self.high_watermark {
+            Commit::Done
+        } else if self.partition.is_under_min_isr() {
+            Commit::Stalled
+        } else {
+            Commit::Pending
+        }
+    }
+
+    /// The end offset to show to clients. `None` while it could be lower than one that the last
+    /// leader showed (KIP-207).
+    pub fn shown_end(&self) -> Option<Offset> {
+        let Role::Leader(leading) = &self.role else { return None };
+        (self.high_watermark >= leading.epoch_start).then_some(self.high_watermark)
+    }
+
+    /// Where `epoch` ends, for a client that checks its position. `None` if it is yet to come.
+    pub fn end_of_epoch(&self, epoch: LeaderEpoch) -> Option<(LeaderEpoch, Offset)> {
+        let current = self.partition.leader_epoch;
+        let found = self.history.epochs.end_of(epoch, self.span.end);
+        let known = if epoch == current { epoch } else { found.epoch.unwrap_or(epoch) };
+        (epoch <= current).then_some((known, found.end.max(self.span.start)))
+    }
+
+    /// The epoch of the record at `offset`, or of the next one to be written.
+    pub fn epoch_at(&self, offset: Offset) -> Option<LeaderEpoch> {
+        if offset >= self.span.end {
+            Some(self.partition.leader_epoch)
+        } else {
+            self.history.epochs.at(offset)
+        }
+    }
+
+    pub(crate) fn advance_high_watermark(&mut self) {
+        let Role::Leader(leading) = &self.role else { return };
+        // Replicas that left the ISR stay eligible to lead only because nothing commits meanwhile.
+        if self.partition.is_under_min_isr() {
+            return;
+        }
+        let everywhere = leading
+            .awaited(&self.partition)
+            .try_fold(self.stored, |lowest, follower| Some(lowest.min(follower.stored?)));
+        // Consumers may already have read everything below the old mark.
+        self.high_watermark = self.high_watermark.max(everywhere.unwrap_or_default());
+    }
+
+    pub fn on_follow(&mut self, from: BrokerId, follow: Follow, now: Instant) -> Answer {
+        if follow.leader_epoch > self.partition.leader_epoch {
+            return Answer::Early;
+        }
+        let correction = self.compare(&follow);
+        let Role::Leader(leading) = &mut self.role else { return Answer::Stale };
+        if follow.leader_epoch < self.partition.leader_epoch {
+            return Answer::Stale;
+        }
+        let Some(follower) = leading.follower(from) else { return Answer::Early };
+        let caller = Some((follow.broker_epoch, follow.round));
+        if caller <= follower.caller {
+            return Answer::Stale;
+        }
+        if correction.is_some()
+            || follower.caller.is_some_and(|(old, _)| old != follow.broker_epoch)
+        {
+            // What was acknowledged is about to be cut, or went with an earlier process.
+            follower.stored = None;
+        }
+        follower.caller = caller;
+        follower.stream = None;
+        if let Some(correction) = correction {
+            return Answer::Correct(correction);
+        }
+        follower.stream = Some(Stream { round: follow.round, sent: follow.end, told: None });
+        follower.acknowledge(follow.stored.min(follow.end), self.span.end, now);
+        self.advance_high_watermark();
+        Answer::Accepted
+    }
+
+    /// `None` if the follower's log is a prefix of this one, with no gap between them (KIP-279).
+    fn compare(&self, follow: &Follow) -> Option<Correction> {
+        let shared = follow.last_epoch.map(|last| self.history.epochs.end_of(last, self.span.end));
+        let shared = match shared {
+            None if follow.end == self.span.start => return None,
+            Some(EpochEnd { epoch, end }) if epoch == follow.last_epoch && follow.end <= end => {
+                if follow.end >= self.span.start {
+                    return None;
+                }
+                None
+            }
+            shared => shared.filter(|shared| shared.epoch.is_some()),
+        };
+        let (leader_epoch, round) = (follow.leader_epoch, follow.round);
+        Some(Correction { leader_epoch, round, shared, start: self.span.start })
+    }
+
+    pub fn on_ack(&mut self, from: BrokerId, ack: Ack, now: Instant) {
+        let Role::Leader(leading) = &mut self.role else { return };
+        let Some(follower) = leading.follower(from) else { return };
+        let current = ack.leader_epoch == self.partition.leader_epoch
+            && follower.caller.is_some_and(|(process, _)| process == ack.broker_epoch);
+        if current && follower.stream.is_some_and(|stream| ack.stored <= stream.sent) {
+            follower.start = follower.start.max(ack.start);
+            follower.acknowledge(ack.stored, self.span.end, now);
+            self.advance_high_watermark();
+        }
+    }
+
+    /// What a follower has not been sent yet, if anything. An error says that retention has passed
+    /// it, and ends its stream.
+    pub fn next_push(&mut self, to: BrokerId) -> Result<Option<Push>, Correction> {
+        let Role::Leader(leading) = &mut self.role else { return Ok(None) };
+        let Some(follower) = leading.follower(to) else { return Ok(None) };
+        let Some(Stream { round, sent, told }) = follower.stream else { return Ok(None) };
+        let (leader_epoch, start) = (self.partition.leader_epoch, self.span.start);
+        if sent < start {
+            follower.stream = None;
+            return Err(Correction { leader_epoch, round, shared: None, start });
+        }
+        let high_watermark = self.high_watermark;
+        let news = sent < self.span.end || told != Some((high_watermark, start));
+        Ok(news.then_some(Push { leader_epoch, round, from: sent, high_watermark, start }))
+    }
+
+    /// Notes that `push` goes out with the records before `next`. Returns false if it is out of
+    /// date, and must be dropped.
+    pub fn pushed(&mut self, to: BrokerId, push: &Push, next: Offset) -> bool {
+        let Role::Leader(leading) = &mut self.role else { return false };
+        let Some(stream) = leading.follower(to).and_then(|f| f.stream.as_mut()) else {
+            return false;
+        };
+        let current = (self.partition.leader_epoch, stream.round, stream.sent)
+            == (push.leader_epoch, push.round, push.from);
+        if current {
+            stream.sent = next;
+            stream.told = Some((push.high_watermark, push.start));
+        }
+        current
+    }
+
+    /// The lowest start among the in-sync replicas.
+    pub fn low_watermark(&self) -> Offset {
+        let Role::Leader(leading) = &self.role else { return self.span.start };
+        leading.awaited(&self.partition).map(|f| f.start).fold(self.span.start, Offset::min)
+    }
+
+    /// Each in-sync follower, with what it has acknowledged in this leader epoch.
+    pub fn in_sync_followers(&self) -> impl Iterator<Item = (BrokerId, Option<Offset>)> {
+        let leading = if let Role::Leader(leading) = &self.role { Some(leading) } else { None };
+        let followers = leading.into_iter().flat_map(|leading| leading.awaited(&self.partition));
+        followers.map(|follower| (follower.id, follower.stored))
+    }
+}
