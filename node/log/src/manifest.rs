@@ -1,0 +1,44 @@
+//! The `checkpoint` file: the start offset, the recovery point, and the segments below that point.
+
+use std::io;
+
+use millrace_wire::Offset;
+use serde::{Deserialize, Serialize};
+
+use crate::durable::{self, Flush, Magic, Sealed, Staged};
+use crate::error::{Attempt, IoError};
+use crate::folder::Folder;
+use crate::index_files::Stored;
+use crate::segment::Summary;
+
+pub(crate) const MANIFEST_FILE: &str = "checkpoint";
+const MAGIC: Magic = *b"MRCP";
+
+/// Lets a log open without reading its segments. The payload is these fields in postcard's format.
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct Manifest {
+    /// Retention may put it above the recovery point.
+    pub(crate) start: Offset,
+    /// Where the last listed segment ended. Segments that are not listed count only from here on.
+    pub(crate) recovery_point: Offset,
+    pub(crate) segments: Vec<(Summary, Stored)>,
+}
+
+impl Manifest {
+    pub(crate) fn read(folder: &Folder) -> Result<Sealed<Self>, IoError> {
+        let path = folder.path.join(MANIFEST_FILE);
+        durable::read_sealed(&path, MAGIC, |payload| postcard::from_bytes(payload).ok())
+    }
+
+    pub(crate) fn stage(&self, folder: &Folder, flush: Flush) -> Result<Staged, IoError> {
+        let path = folder.path.join(MANIFEST_FILE);
+        let payload = postcard::to_stdvec(self).map_err(io::Error::other).to("encode", &path)?;
+        Staged::write(path, &durable::seal(MAGIC, &payload), flush)
+    }
+
+    pub(crate) fn write(&self, folder: &Folder) -> Result<(), IoError> {
+        folder.anchor()?;
+        self.stage(folder, Flush::Now)?.publish()?;
+        folder.sync()
+    }
+}

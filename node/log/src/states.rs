@@ -1,0 +1,102 @@
+//! The caller's state as of an offset, in `.state` files, and the replay that brings it up to date.
+
+use bytes::Bytes;
+use millrace_wire::Offset;
+use millrace_wire::batch::BatchHeader;
+
+use crate::durable::{self, Flush, Magic, Sealed, Staged};
+use crate::error::IoError;
+use crate::folder::{Folder, Kind, names_in};
+use crate::scan::{Scanner, Wait};
+use crate::segment::Segment;
+use crate::{Log, ReadError};
+
+const MAGIC: Magic = *b"MRST";
+const NEWEST_KEPT: usize = 2;
+
+/// What it takes to rebuild the caller's state at the end of a log. It needs no lock.
+pub struct Replay {
+    state: Option<Bytes>,
+    from: Offset,
+    segments: Vec<Segment>,
+}
+
+impl Log {
+    /// Reads the newest intact state. Blocks on the disk.
+    pub fn replay(&self) -> Result<Replay, ReadError> {
+        let offsets = if self.on_disk { offsets(&self.folder)? } else { Vec::new() };
+        let (mut state, mut from) = (None, Offset(0));
+        for offset in offsets.into_iter().rev().filter(|offset| *offset <= self.end_offset()) {
+            let parse = |payload: &[u8]| {
+                payload.strip_prefix(&offset.0.to_be_bytes()).map(Bytes::copy_from_slice)
+            };
+            let path = self.folder.file(offset, Kind::State);
+            if let Sealed::Intact(bytes) = durable::read_sealed(&path, MAGIC, parse)? {
+                (state, from) = (Some(bytes), offset);
+                break;
+            }
+        }
+        let segments = self.overlapping(from..self.end_offset()).cloned().collect();
+        Ok(Replay { state, from, segments })
+    }
+}
+
+impl Replay {
+    /// As it was given to `begin_checkpoint`.
+    pub fn state(&self) -> Option<&[u8]> {
+        self.state.as_deref()
+    }
+
+    /// Shows `each` every stored batch after the state, also below the start offset.
+    /// Blocks on the disk.
+    pub fn for_each(self, mut each: impl FnMut(&BatchHeader)) -> Result<(), ReadError> {
+        for segment in &self.segments {
+            let position = segment.position_before(self.from, Wait::Allowed)?;
+            let mut scanner = Scanner::open(segment, position)?;
+            while let Some(batch) = scanner.next()? {
+                if batch.next_offset() > self.from {
+                    each(&batch);
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+fn offsets(folder: &Folder) -> Result<Vec<Offset>, IoError> {
+    Ok(Kind::State.among(&names_in(&folder.path)?))
+}
+
+pub(crate) fn stage(
+    folder: &Folder,
+    offset: Offset,
+    state: &[u8],
+    flush: Flush,
+) -> Result<Staged, IoError> {
+    let bytes = durable::seal(MAGIC, &[&offset.0.to_be_bytes(), state].concat());
+    Staged::write(folder.file(offset, Kind::State), &bytes, flush)
+}
+
+/// Keeps the newest states, the oldest within each segment, and the last one before them all.
+pub(crate) fn prune(folder: &Folder, bases: &[Offset]) -> Result<(), IoError> {
+    let offsets = offsets(folder)?;
+    let segment = |place: usize| bases.partition_point(|base| *base < offsets[place]);
+    for (place, offset) in offsets.iter().enumerate().rev().skip(NEWEST_KEPT) {
+        let kept = match segment(place) {
+            0 => segment(place + 1) > 0,
+            own => place == 0 || segment(place - 1) < own,
+        };
+        if !kept {
+            durable::remove(&folder.file(*offset, Kind::State))?;
+        }
+    }
+    Ok(())
+}
+
+/// Durably removes the states above `offset`, or all of them.
+pub(crate) fn remove_above(folder: &Folder, offset: Option<Offset>) -> Result<(), IoError> {
+    let mut doomed = offsets(folder)?;
+    doomed.retain(|state| Some(*state) > offset);
+    doomed.iter().try_for_each(|state| durable::remove(&folder.file(*state, Kind::State)))?;
+    if doomed.is_empty() { Ok(()) } else { folder.sync() }
+}
