@@ -1,0 +1,148 @@
+//! Describes and changes a cluster, its topics and their settings.
+//!
+//! A batch call returns one outcome for each item, in the order given. Nothing that may have
+//! taken effect is sent again: whether to retry is the caller's choice.
+
+mod configs;
+mod topics;
+
+use std::collections::HashMap;
+use std::fmt::Display;
+use std::hash::Hash;
+
+use millrace_wire::messages::describe_cluster::DescribeClusterRequest;
+use millrace_wire::messages::metadata::MetadataRequest;
+use millrace_wire::{BrokerId, ErrorCode, Request, Str};
+use tokio::sync::Mutex;
+
+pub use self::configs::{ConfigChange, ConfigEntry, ConfigResource, ConfigSource};
+pub use self::topics::{CreatedTopic, NewTopic, PartitionDescription, TopicDescription};
+use crate::{Address, Bootstrap, Cause, Connection, Error, Options};
+
+/// The outcome of a batch as a whole, and then of each of its items.
+pub type Outcomes<T> = Result<Vec<Result<T, Error>>, Error>;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ClusterDescription {
+    pub cluster_id: String,
+    /// The broker to send changes to. Under KRaft that is any broker, not the quorum's leader.
+    pub controller: Option<BrokerId>,
+    pub brokers: Vec<BrokerDescription>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct BrokerDescription {
+    pub id: BrokerId,
+    pub address: Address,
+    pub rack: Option<String>,
+}
+
+/// An admin client, which connects when first used and again after a failure.
+pub struct Admin {
+    bootstrap: Bootstrap,
+    options: Options,
+    current: Mutex<Option<Connection>>,
+}
+
+impl Admin {
+    pub fn new(bootstrap: Bootstrap, options: Options) -> Self {
+        Self { bootstrap, options, current: Mutex::new(None) }
+    }
+
+    pub async fn describe_cluster(&self) -> Result<ClusterDescription, Error> {
+        let connection = self.connection().await?;
+        let broker = |id, host: Str, port, rack: Option<Str>| BrokerDescription {
+            id: BrokerId(id),
+            address: Address { host: host.into(), port: u16::try_from(port).unwrap_or(0) },
+            rack: rack.map(String::from),
+        };
+        let subject = || "the cluster".into();
+        let (id, controller, brokers) = if connection.version::<DescribeClusterRequest>().is_ok() {
+            let it = connection.send(&DescribeClusterRequest::default()).await?;
+            connection.check(subject, it.error_code, it.error_message.as_ref())?;
+            let brokers =
+                it.brokers.into_iter().map(|it| broker(it.broker_id, it.host, it.port, it.rack));
+            (it.cluster_id, it.controller_id, brokers.collect())
+        } else {
+            let it = connection.send(&MetadataRequest::default()).await?;
+            connection.check(subject, it.error_code, None)?;
+            let brokers =
+                it.brokers.into_iter().map(|it| broker(it.node_id, it.host, it.port, it.rack));
+            (it.cluster_id.unwrap_or_default(), it.controller_id, brokers.collect())
+        };
+        Ok(ClusterDescription {
+            cluster_id: id.into(),
+            controller: known_broker(controller),
+            brokers,
+        })
+    }
+
+    async fn connection(&self) -> Result<Connection, Error> {
+        let mut current = self.current.lock().await;
+        match current.as_ref().filter(|connection| !connection.is_closed()) {
+            Some(connection) => Ok(connection.clone()),
+            None => Ok(current.insert(self.bootstrap.connect(&self.options).await?).clone()),
+        }
+    }
+
+    /// A new connection to the broker that `choose` picks, if the cluster has it.
+    async fn connect_to(
+        &self,
+        choose: impl FnOnce(&ClusterDescription) -> Option<BrokerId>,
+    ) -> Result<Option<Connection>, Error> {
+        let cluster = self.describe_cluster().await?;
+        let id = choose(&cluster);
+        match cluster.brokers.iter().find(|broker| Some(broker.id) == id) {
+            Some(broker) => Connection::connect(&broker.address, &self.options).await.map(Some),
+            None => Ok(None),
+        }
+    }
+
+    /// Sends a change. Most brokers forward it, and one that will not is left for the controller.
+    async fn change<R: Request>(
+        &self,
+        request: &R,
+        codes: impl Fn(&R::Response) -> Vec<ErrorCode>,
+    ) -> Result<(Connection, R::Response), Error> {
+        let connection = self.connection().await?;
+        let response = connection.send(request).await?;
+        let codes = codes(&response);
+        if !codes.is_empty()
+            && codes.iter().all(|&code| code == ErrorCode::NOT_CONTROLLER)
+            && let Some(controller) = self.connect_to(|cluster| cluster.controller).await?
+        {
+            *self.current.lock().await = Some(controller.clone());
+            let response = controller.send(request).await?;
+            return Ok((controller, response));
+        }
+        Ok((connection, response))
+    }
+
+    /// How long the broker may work on a change: short enough for its answer to be in time.
+    fn broker_timeout_ms(&self) -> i32 {
+        i32::try_from(self.options.request_timeout.as_millis() * 9 / 10).unwrap_or(i32::MAX)
+    }
+}
+
+fn known_broker(id: i32) -> Option<BrokerId> {
+    (id >= 0).then_some(BrokerId(id))
+}
+
+/// Puts a response's answers, which come in any order, in that of the request.
+fn in_order<K: Eq + Hash + Display, T: Clone>(
+    connection: &Connection,
+    asked: impl Iterator<Item = K>,
+    answers: impl Iterator<Item = (K, Result<T, Error>)>,
+) -> Vec<Result<T, Error>> {
+    let answers: HashMap<_, _> = answers.collect();
+    let omitted = |key: K| Error {
+        address: connection.address().clone(),
+        cause: Cause::Omitted(key.to_string()),
+    };
+    asked.map(|key| answers.get(&key).cloned().unwrap_or_else(|| Err(omitted(key)))).collect()
+}
+
+/// The outcome of a batch of one.
+fn only<T>(outcomes: Outcomes<T>) -> Result<T, Error> {
+    outcomes?.pop().expect("a batch has an outcome for each item")
+}

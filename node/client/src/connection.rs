@@ -1,0 +1,227 @@
+//! One pipelined connection to one broker.
+
+use std::marker::PhantomData;
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicI32, Ordering};
+use std::time::Duration;
+
+use bytes::Bytes;
+use millrace_wire::messages::api_versions::{ApiVersion, ApiVersionsRequest};
+use millrace_wire::{
+    ApiKey, Chunk, ErrorCode, Output, Request, Str, decode_response, encode_request,
+};
+use tokio::sync::{mpsc, oneshot};
+use tokio::time::{Instant, timeout_at};
+
+use crate::socket::{self, Ending, Outgoing, Reply, Waiter};
+use crate::{Address, Cause, Error, Options};
+
+/// Requests that wait to be written. It is short, so that a slow broker holds callers back.
+const QUEUE_LENGTH_MAX: usize = 8;
+
+/// A connection, whose clones share one socket. Any number of requests may be under way.
+///
+/// It never reconnects: after a failure, every call returns that failure.
+#[derive(Clone)]
+pub struct Connection {
+    link: Arc<Link>,
+    served: Arc<[ApiVersion]>,
+    timeout: Duration,
+}
+
+struct Link {
+    address: Address,
+    client_id: String,
+    requests: mpsc::Sender<Outgoing>,
+    ending: Ending,
+    next_correlation_id: AtomicI32,
+}
+
+/// A request that has its place in the connection's order. Dropping this ignores the answer.
+pub struct Pending<R> {
+    link: Arc<Link>,
+    frame: oneshot::Receiver<Bytes>,
+    version: i16,
+    sent: Instant,
+    timeout: Duration,
+    request: PhantomData<fn() -> R>,
+}
+
+impl Connection {
+    /// Connects, and learns which versions the broker serves.
+    pub async fn connect(address: &Address, options: &Options) -> Result<Self, Error> {
+        let stream = socket::open(address, options.connect_timeout).await.map_err(|error| {
+            Error { address: address.clone(), cause: Cause::Connect(Arc::new(error)) }
+        })?;
+        let (requests, queue) = mpsc::channel(QUEUE_LENGTH_MAX);
+        let ending = Ending::default();
+        tokio::spawn(socket::run(stream, queue, ending.clone(), options.frame_bytes_max));
+        let link = Arc::new(Link {
+            address: address.clone(),
+            client_id: options.client_id.clone(),
+            requests,
+            ending,
+            next_correlation_id: AtomicI32::new(0),
+        });
+        let mut connection = Self { link, served: Arc::new([]), timeout: options.connect_timeout };
+        connection.served = connection.negotiate().await?.into();
+        Ok(connection.with_timeout(options.request_timeout))
+    }
+
+    async fn negotiate(&self) -> Result<Vec<ApiVersion>, Error> {
+        let request = ApiVersionsRequest {
+            client_software_name: Str::from_static("millrace"),
+            client_software_version: Str::from_static(env!("CARGO_PKG_VERSION")),
+        };
+        let mut response = self.send_at(*ApiVersionsRequest::VERSIONS.end(), &request).await?;
+        if response.error_code == ErrorCode::UNSUPPORTED_VERSION {
+            // The refusal names the versions that would do, except from the oldest brokers.
+            let version = newest::<ApiVersionsRequest>(&response.api_keys).unwrap_or(0);
+            response = self.send_at(version, &request).await?;
+        }
+        self.check(|| "ApiVersions".into(), response.error_code, None)?;
+        Ok(response.api_keys)
+    }
+
+    /// The same connection, with another deadline for the requests sent through this handle.
+    pub fn with_timeout(&self, timeout: Duration) -> Self {
+        Self { timeout, ..self.clone() }
+    }
+
+    pub fn address(&self) -> &Address {
+        &self.link.address
+    }
+
+    pub fn is_closed(&self) -> bool {
+        self.link.ending.cause().is_some()
+    }
+
+    /// The versions of an API that the broker advertises.
+    pub fn served(&self, api: ApiKey) -> Option<RangeInclusive<i16>> {
+        let served = self.served.iter().find(|it| it.api_key == api.code())?;
+        Some(served.min_version..=served.max_version)
+    }
+
+    /// The newest version that both sides speak.
+    pub fn version<R: Request>(&self) -> Result<i16, Error> {
+        newest::<R>(&self.served).ok_or_else(|| self.link.error(Cause::Unsupported(R::KEY)))
+    }
+
+    /// Sends a request in the newest version that both sides speak, and waits for its answer.
+    pub async fn send<R: Request>(&self, request: &R) -> Result<R::Response, Error> {
+        self.send_at(self.version::<R>()?, request).await
+    }
+
+    /// Like [`Self::send`], in a chosen version, whether or not the broker advertises it.
+    pub async fn send_at<R: Request>(
+        &self,
+        version: i16,
+        request: &R,
+    ) -> Result<R::Response, Error> {
+        self.enqueue(version, request).await?.response().await
+    }
+
+    /// Sends a request ahead of all that are enqueued later, without waiting for its answer.
+    pub async fn enqueue<R: Request>(
+        &self,
+        version: i16,
+        request: &R,
+    ) -> Result<Pending<R>, Error> {
+        let reply = |correlation_id, frame| Reply::Response(Waiter { correlation_id, frame });
+        self.submit(version, request, reply).await
+    }
+
+    /// Writes a request that gets no answer, which is a Produce with `acks=0`.
+    pub async fn send_unanswered<R: Request>(
+        &self,
+        version: i16,
+        request: &R,
+    ) -> Result<(), Error> {
+        let mut pending = self.submit(version, request, |_, done| Reply::Written(done)).await?;
+        pending.frame().await.map(drop)
+    }
+
+    async fn submit<R: Request>(
+        &self,
+        version: i16,
+        request: &R,
+        reply: impl FnOnce(i32, oneshot::Sender<Bytes>) -> Reply,
+    ) -> Result<Pending<R>, Error> {
+        let (link, timeout, sent) = (self.link.clone(), self.timeout, Instant::now());
+        let correlation_id = link.next_correlation_id.fetch_add(1, Ordering::Relaxed) & i32::MAX;
+        let mut output = Output::new();
+        encode_request(&mut output, correlation_id, version, Some(&link.client_id), request)
+            .map_err(|error| link.error(Cause::Encode(Arc::new(error))))?;
+        let chunks = output.drain().map(|chunk| match chunk {
+            Chunk::Bytes(bytes) => Ok(bytes),
+            Chunk::File(range) => range.read(),
+        });
+        let chunks = chunks
+            .collect::<Result<_, _>>()
+            .map_err(|error| link.error(Cause::Broken(Arc::new(error))))?;
+        let (answer, frame) = oneshot::channel();
+        let queued = link.requests.send(Outgoing { chunks, reply: reply(correlation_id, answer) });
+        link.within(R::KEY, sent, timeout, queued).await?;
+        Ok(Pending { link, frame, version, sent, timeout, request: PhantomData })
+    }
+
+    /// Turns one of Kafka's error codes into an error that names this broker and the `subject`.
+    pub(crate) fn check(
+        &self,
+        subject: impl FnOnce() -> String,
+        code: ErrorCode,
+        message: Option<&Str>,
+    ) -> Result<(), Error> {
+        if code.is_ok() {
+            return Ok(());
+        }
+        let message = message.filter(|text| !text.is_empty()).map(Str::to_string);
+        Err(self.link.error(Cause::Refused { subject: subject(), code, message }))
+    }
+}
+
+impl<R: Request> Pending<R> {
+    pub async fn response(mut self) -> Result<R::Response, Error> {
+        match decode_response::<R>(self.frame().await?, self.version) {
+            Ok((_, response)) => Ok(response),
+            Err(error) => Err(self.link.error(Cause::Decode(Arc::new(error)))),
+        }
+    }
+
+    async fn frame(&mut self) -> Result<Bytes, Error> {
+        self.link.within(R::KEY, self.sent, self.timeout, &mut self.frame).await
+    }
+}
+
+impl Link {
+    fn error(&self, cause: Cause) -> Error {
+        Error { address: self.address.clone(), cause }
+    }
+
+    /// Waits on one of the socket task's channels, which fail only once the connection has ended.
+    async fn within<T, E>(
+        &self,
+        api: ApiKey,
+        start: Instant,
+        after: Duration,
+        step: impl Future<Output = Result<T, E>>,
+    ) -> Result<T, Error> {
+        let outcome = match start.checked_add(after) {
+            Some(deadline) => timeout_at(deadline, step).await,
+            None => Ok(step.await),
+        };
+        match outcome {
+            Ok(Ok(value)) => return Ok(value),
+            Ok(Err(_)) => {}
+            Err(_) => self.ending.end(Cause::TimedOut { api, after }),
+        }
+        Err(self.error(self.ending.cause().unwrap_or(Cause::Closed)))
+    }
+}
+
+fn newest<R: Request>(served: &[ApiVersion]) -> Option<i16> {
+    let served = served.iter().find(|it| it.api_key == R::KEY.code())?;
+    let version = served.max_version.min(*R::VERSIONS.end());
+    (version >= served.min_version && R::VERSIONS.contains(&version)).then_some(version)
+}
