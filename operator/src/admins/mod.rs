@@ -1,0 +1,153 @@
+//! One admin connection for each Cluster, shared by all passes that need it.
+
+mod batcher;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use kube::ResourceExt;
+use millrace_client::admin::{
+    ConfigChange, ConfigResource, ConfigSource, CreatedTopic, NewTopic, Outcomes,
+};
+use millrace_client::{Address, Admin, Bootstrap, Error, ErrorCode, Options};
+use parking_lot::Mutex;
+
+use self::batcher::Batcher;
+use crate::resources::cluster::Cluster;
+use crate::resources::topic::ClusterName;
+use crate::runtime::MANAGER;
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
+/// Well under the deadline of a pass, so that the pass can still report the failure.
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// A topic as the brokers have it.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct LiveTopic {
+    pub id: String,
+    pub partitions: i32,
+    pub replication_factor: i32,
+    /// The keys that are set on the topic itself.
+    pub overrides: BTreeMap<String, String>,
+}
+
+#[derive(Default)]
+pub(crate) struct Admins(Mutex<BTreeMap<ClusterName, Arc<SharedAdmin>>>);
+
+impl Admins {
+    pub(crate) fn of(&self, cluster: &Cluster) -> Arc<SharedAdmin> {
+        let name = ClusterName::of(cluster);
+        let address = Address {
+            host: format!("{}.{}.svc", cluster.bootstrap_service(), name.namespace),
+            port: u16::try_from(cluster.first_port()).unwrap_or_default(),
+        };
+        let target = (cluster.uid(), address);
+        let mut admins = self.0.lock();
+        if let Some(admin) = admins.get(&name).filter(|admin| admin.target == target) {
+            return admin.clone();
+        }
+        let admin = Arc::new(SharedAdmin::new(target));
+        admins.insert(name, admin.clone());
+        admin
+    }
+
+    pub(crate) fn forget(&self, cluster: &ClusterName) {
+        self.0.lock().remove(cluster);
+    }
+}
+
+/// An admin client that batches what the passes over many Topics ask of it. Nothing is cached,
+/// so no pass decides on stale metadata.
+pub(crate) struct SharedAdmin {
+    /// The Cluster's uid and address.
+    target: (Option<String>, Address),
+    admin: Arc<Admin>,
+    describe: Batcher<String, Option<LiveTopic>, Error>,
+    create: Batcher<NewTopic, CreatedTopic, Error>,
+    grow: Batcher<(String, i32), (), Error>,
+    configure: Batcher<(ConfigResource, Vec<ConfigChange>), (), Error>,
+    delete: Batcher<String, (), Error>,
+}
+
+impl SharedAdmin {
+    fn new(target: (Option<String>, Address)) -> Self {
+        let options = Options {
+            client_id: MANAGER.into(),
+            connect_timeout: CONNECT_TIMEOUT,
+            request_timeout: REQUEST_TIMEOUT,
+            ..Options::default()
+        };
+        let admin = Arc::new(Admin::new(Bootstrap::from(target.1.clone()), options));
+        macro_rules! batched {
+            ($request:path) => {{
+                let admin = admin.clone();
+                Batcher::new(move |items| {
+                    let admin = admin.clone();
+                    async move { $request(&admin, &items).await }
+                })
+            }};
+        }
+        Self {
+            describe: batched!(describe),
+            create: batched!(Admin::create_topics),
+            grow: batched!(Admin::create_partitions),
+            configure: batched!(Admin::alter_configs),
+            delete: batched!(Admin::delete_topics),
+            admin,
+            target,
+        }
+    }
+
+    pub(crate) async fn cluster_id(&self) -> Result<String, Error> {
+        Ok(self.admin.describe_cluster().await?.cluster_id)
+    }
+
+    pub(crate) async fn describe(&self, topic: String) -> Result<Option<LiveTopic>, Error> {
+        self.describe.call(topic).await
+    }
+
+    pub(crate) async fn create(&self, topic: NewTopic) -> Result<CreatedTopic, Error> {
+        self.create.call(topic).await
+    }
+
+    pub(crate) async fn grow(&self, topic: String, partitions: i32) -> Result<(), Error> {
+        self.grow.call((topic, partitions)).await
+    }
+
+    pub(crate) async fn configure(
+        &self,
+        topic: String,
+        changes: Vec<ConfigChange>,
+    ) -> Result<(), Error> {
+        self.configure.call((ConfigResource::Topic(topic), changes)).await
+    }
+
+    pub(crate) async fn delete(&self, topic: String) -> Result<(), Error> {
+        self.delete.call(topic).await
+    }
+}
+
+async fn describe(admin: &Admin, names: &[String]) -> Outcomes<Option<LiveTopic>> {
+    let resources: Vec<_> = names.iter().cloned().map(ConfigResource::Topic).collect();
+    let (topics, configs) =
+        tokio::try_join!(admin.describe_topics(names), admin.describe_configs(&resources))?;
+    let answers = topics.into_iter().zip(configs).map(|(topic, config)| {
+        let topic = match topic {
+            Err(error) if error.code() == Some(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION) => {
+                return Ok(None);
+            }
+            topic => topic?,
+        };
+        let own = config?.into_iter().filter(|entry| entry.source == ConfigSource::Topic);
+        // A partition that is being moved has extra replicas for a while.
+        let replicas = topic.partitions.iter().map(|partition| partition.replicas.len()).min();
+        Ok(Some(LiveTopic {
+            id: topic.id.to_string(),
+            partitions: topic.partitions.len() as i32,
+            replication_factor: replicas.unwrap_or(0) as i32,
+            overrides: own.map(|entry| (entry.name, entry.value.unwrap_or_default())).collect(),
+        }))
+    });
+    Ok(answers.collect())
+}

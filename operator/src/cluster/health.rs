@@ -1,0 +1,168 @@
+//! Judges a broker's health from its pod and, where that cannot tell, from its `/status`.
+
+use std::net::{IpAddr, SocketAddr};
+use std::time::Duration;
+
+use http_body_util::{BodyExt, Limited};
+use hyper::{Request, header};
+use hyper_util::rt::TokioIo;
+use k8s_openapi::api::core::v1::{ContainerStateTerminated, ContainerStatus, Pod, PodStatus};
+use serde_json::Value;
+use tokio::net::TcpStream;
+use tokio::time::timeout;
+
+use super::manifests::HTTP_PORT;
+use super::pod::CONTAINER;
+
+const STATUS_TIMEOUT: Duration = Duration::from_secs(2);
+const STATUS_BYTES_MAX: usize = 1 << 20;
+
+#[derive(Clone, Debug, PartialEq)]
+pub(super) enum Health {
+    Ready,
+    Starting,
+    /// Checking its logs after an unclean stop, which a restart would only begin again.
+    Recovering,
+    Failing(String),
+    Stopping,
+    /// There is no pod.
+    Missing,
+}
+
+pub(super) async fn of(pod: &Pod) -> Health {
+    let health = judge(pod);
+    let status = pod.status.as_ref();
+    let is_running = containers(status)
+        .any(|it| it.name == CONTAINER && it.state.as_ref().is_some_and(|it| it.running.is_some()));
+    let address = status.and_then(|status| status.pod_ip.as_ref()?.parse().ok());
+    if let (Health::Starting | Health::Failing(_), true, Some(address)) =
+        (&health, is_running, address)
+        && let Ok(Some(state)) = timeout(STATUS_TIMEOUT, life_cycle_state(address)).await
+        && state.eq_ignore_ascii_case("recovering")
+    {
+        return Health::Recovering;
+    }
+    health
+}
+
+fn judge(pod: &Pod) -> Health {
+    if pod.metadata.deletion_timestamp.is_some() {
+        return Health::Stopping;
+    }
+    let status = pod.status.as_ref();
+    for condition in status.iter().flat_map(|status| status.conditions.iter().flatten()) {
+        match (condition.type_.as_str(), condition.status.as_str()) {
+            ("Ready", "True") => return Health::Ready,
+            ("PodScheduled", "False") => {
+                let why = condition.message.as_deref().unwrap_or("no reason given");
+                return Health::Failing(format!("cannot be scheduled: {why}"));
+            }
+            _ => {}
+        }
+    }
+    containers(status)
+        .filter(|it| !it.ready)
+        .find_map(trouble)
+        .map_or(Health::Starting, Health::Failing)
+}
+
+fn containers(status: Option<&PodStatus>) -> impl Iterator<Item = &ContainerStatus> {
+    let lists =
+        status.into_iter().flat_map(|it| [&it.init_container_statuses, &it.container_statuses]);
+    lists.flatten().flatten()
+}
+
+fn trouble(container: &ContainerStatus) -> Option<String> {
+    // The last exit stands until the container is ready, so a crash loop reads the same throughout.
+    let states = [&container.state, &container.last_state];
+    let exit = states.into_iter().flatten().find_map(|state| state.terminated.as_ref());
+    let trouble = match exit.filter(|exit| exit.exit_code != 0) {
+        Some(exit) => explain(exit),
+        None => {
+            let waiting = container.state.as_ref()?.waiting.as_ref()?;
+            match waiting.reason.as_deref()? {
+                "ContainerCreating" | "PodInitializing" => return None,
+                "ErrImagePull" | "ImagePullBackOff" => {
+                    format!("cannot pull its image {}", container.image)
+                }
+                reason => format!("cannot start: {}", waiting.message.as_deref().unwrap_or(reason)),
+            }
+        }
+    };
+    Some(match container.name.as_str() {
+        CONTAINER => trouble,
+        name => format!("has a container, {name}, that {trouble}"),
+    })
+}
+
+fn explain(exit: &ContainerStateTerminated) -> String {
+    const KILLED: i32 = 128 + 9;
+    if exit.reason.as_deref() == Some("OOMKilled") {
+        return "ran out of memory; raise resources.limits.memory".into();
+    }
+    // The message is the end of the log, whose last line is the broker's reason for exiting.
+    let mut lines = exit.message.iter().flat_map(|log| log.lines());
+    match lines.rfind(|line| !line.trim().is_empty()) {
+        _ if exit.exit_code == KILLED => "was killed".into(),
+        Some(line) => format!("exited with code {}: {line}", exit.exit_code),
+        None => format!("exited with code {}", exit.exit_code),
+    }
+}
+
+async fn life_cycle_state(address: IpAddr) -> Option<String> {
+    let address = SocketAddr::new(address, HTTP_PORT as u16);
+    let stream = TokioIo::new(TcpStream::connect(address).await.ok()?);
+    let (mut sender, connection) = hyper::client::conn::http1::handshake(stream).await.ok()?;
+    let request = Request::get("/status").header(header::HOST, address.to_string());
+    let exchange = async move {
+        let response = sender.send_request(request.body(String::new()).ok()?).await.ok()?;
+        let body = Limited::new(response.into_body(), STATUS_BYTES_MAX).collect().await.ok()?;
+        let status: Value = serde_json::from_slice(&body.to_bytes()).ok()?;
+        Some(status["state"].as_str()?.to_owned())
+    };
+    // The connection ends when the exchange drops its sender.
+    tokio::join!(exchange, connection).0
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_container_in_trouble_is_explained() {
+        let exit = r#"{terminated: {exitCode: 1, message: "starting\nunknown key x\n"}}"#;
+        let crashed = "exited with code 1: unknown key x";
+        for (state, last_state, expected) in [
+            ("{waiting: {reason: ContainerCreating}}", "{}", None),
+            ("{running: {}}", "{}", None),
+            (exit, "{}", Some(crashed)),
+            ("{waiting: {reason: CrashLoopBackOff}}", exit, Some(crashed)),
+            ("{running: {}}", exit, Some(crashed)),
+            ("{waiting: {reason: ErrImagePull}}", "{}", Some("cannot pull its image a:1")),
+            ("{terminated: {exitCode: 137, message: noise}}", "{}", Some("was killed")),
+            (
+                "{terminated: {exitCode: 137, reason: OOMKilled}}",
+                "{}",
+                Some("ran out of memory; raise resources.limits.memory"),
+            ),
+        ] {
+            let container =
+                format!("{{name: broker, image: 'a:1', state: {state}, lastState: {last_state}}}");
+            let pod =
+                serde_yaml::from_str(&format!("status: {{containerStatuses: [{container}]}}"))
+                    .unwrap();
+            assert_eq!(
+                judge(&pod),
+                expected.map_or(Health::Starting, |why| Health::Failing(why.into()))
+            );
+        }
+    }
+
+    #[test]
+    fn a_pod_that_is_being_deleted_no_longer_counts_as_ready() {
+        let ready = "status: {conditions: [{type: Ready, status: 'True'}]}";
+        assert_eq!(judge(&serde_yaml::from_str(ready).unwrap()), Health::Ready);
+        let deleted = format!("{ready}\nmetadata: {{deletionTimestamp: 2030-01-01T00:00:00Z}}");
+        assert_eq!(judge(&serde_yaml::from_str(&deleted).unwrap()), Health::Stopping);
+    }
+}

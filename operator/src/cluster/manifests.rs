@@ -1,0 +1,199 @@
+//! Names and builds the objects that make up a Cluster.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::api::apps::v1::StatefulSet;
+use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Service};
+use k8s_openapi::api::policy::v1::PodDisruptionBudget;
+use kube::{Resource, ResourceExt};
+use serde_json::{Value, json};
+
+use super::observe::Claim;
+use crate::resources::cluster::Cluster;
+use crate::runtime::apply::{MANAGED_BY, Manifest};
+use crate::runtime::{MANAGER, quantity};
+
+pub(crate) const CLUSTER_LABEL: &str = "millrace.dev/cluster";
+const POOL_LABEL: &str = "millrace.dev/pool";
+const POOL: &str = "broker";
+
+pub(super) const CONTROLLER_PORT: i32 = 9093;
+pub(super) const HTTP_PORT: i32 = 8080;
+pub(super) const DATA_VOLUME: &str = "data";
+pub(super) const DATA_PATH: &str = "/var/lib/millrace";
+
+pub(super) struct Names {
+    cluster: String,
+    pub namespace: String,
+}
+
+impl Names {
+    pub(super) fn of(cluster: &Cluster) -> Self {
+        Self { cluster: cluster.name_any(), namespace: cluster.namespace().unwrap_or_default() }
+    }
+
+    /// The StatefulSet and its budget.
+    pub(super) fn pool(&self) -> String {
+        format!("{}-{POOL}", self.cluster)
+    }
+
+    /// A broker's pod and its Service.
+    pub(super) fn broker(&self, id: i32) -> String {
+        format!("{}-{id}", self.pool())
+    }
+
+    pub(super) fn broker_of_claim(&self, claim: &str) -> Option<i32> {
+        claim.strip_prefix(&format!("{DATA_VOLUME}-{}-", self.pool()))?.parse().ok()
+    }
+
+    /// A Service's name in any namespace, whatever the Kubernetes cluster's domain.
+    pub(super) fn host(&self, service: &str) -> String {
+        format!("{service}.{}.svc", self.namespace)
+    }
+
+    pub(super) fn selector(&self) -> BTreeMap<&str, &str> {
+        BTreeMap::from([(CLUSTER_LABEL, self.cluster.as_str()), (POOL_LABEL, POOL)])
+    }
+
+    pub(super) fn selector_text(&self) -> String {
+        format!("{CLUSTER_LABEL}={},{POOL_LABEL}={POOL}", self.cluster)
+    }
+
+    /// Without `app.kubernetes.io/instance`, by which GitOps tools claim objects as theirs.
+    pub(super) fn labels(&self) -> BTreeMap<&str, &str> {
+        let mut labels = self.selector();
+        labels.extend([
+            ("app.kubernetes.io/name", "millrace"),
+            ("app.kubernetes.io/component", "broker"),
+            (MANAGED_BY, MANAGER),
+        ]);
+        labels
+    }
+}
+
+/// The objects of a cluster of `size` brokers, in the order in which to apply them.
+///
+/// `claim_template` is that of the existing StatefulSet, where it cannot change.
+pub(super) fn objects(
+    cluster: &Cluster,
+    size: i32,
+    pod: Value,
+    claim_template: Option<&Value>,
+) -> Vec<Manifest> {
+    let names = Names::of(cluster);
+    let metadata = json!({"labels": names.labels(), "ownerReferences": owners(cluster)});
+    let owned = |spec: Value| json!({"metadata": metadata, "spec": spec});
+    let port = |name: &str, port| json!({"name": name, "port": port, "targetPort": name});
+    let mut ports: Vec<_> =
+        cluster.spec.listeners.iter().map(|it| port(&it.name, it.port)).collect();
+
+    let bootstrap = json!({"selector": names.selector(), "ports": ports});
+    let mut objects = vec![Manifest::new::<Service>(cluster.bootstrap_service(), owned(bootstrap))];
+
+    // Clients cache addresses and brokers need each other to become ready, so each broker has
+    // an address that outlives its pod and does not wait for readiness.
+    ports.push(port("controller", CONTROLLER_PORT));
+    objects.extend((0..size).map(|id| {
+        let selector = json!({"statefulset.kubernetes.io/pod-name": names.broker(id)});
+        let spec = json!({"selector": selector, "ports": ports, "publishNotReadyAddresses": true});
+        Manifest::new::<Service>(names.broker(id), owned(spec))
+    }));
+
+    // Under the default policy, a lone broker that is not ready could never be evicted.
+    let budget = json!({
+        "selector": {"matchLabels": names.selector()},
+        "maxUnavailable": 1,
+        "unhealthyPodEvictionPolicy": if size == 1 { "AlwaysAllow" } else { "IfHealthyBudget" },
+    });
+    objects.push(Manifest::new::<PodDisruptionBudget>(names.pool(), owned(budget)));
+
+    let storage = &cluster.spec.storage;
+    let claim = claim_template.cloned().unwrap_or_else(|| {
+        let mut spec = json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": storage.size}}});
+        if let Some(class) = &storage.storage_class_name {
+            spec["storageClassName"] = json!(class);
+        }
+        json!({"metadata": {"name": DATA_VOLUME, "labels": names.labels()}, "spec": spec})
+    });
+    let pool = json!({
+        "replicas": size,
+        "serviceName": names.pool(),
+        "selector": {"matchLabels": names.selector()},
+        "podManagementPolicy": "Parallel",
+        "updateStrategy": {"type": "OnDelete"},
+        "template": pod,
+        "volumeClaimTemplates": [claim],
+    });
+    objects.push(Manifest::new::<StatefulSet>(names.pool(), owned(pool)));
+    objects
+}
+
+/// What to apply to a claim that is too small, or whose owner does not match `deleteClaims`.
+///
+/// The owner is the Cluster and not the StatefulSet, so that deleting the latter loses nothing.
+pub(super) fn claim_update(cluster: &Cluster, claim: &Claim) -> Option<Manifest> {
+    let storage = &cluster.spec.storage;
+    // Only a bound claim may be resized.
+    let grows =
+        claim.bound && quantity::thousandths(&claim.size) < quantity::thousandths(&storage.size);
+    (grows || claim.owned != storage.delete_claims).then(|| {
+        let size = if grows { &storage.size } else { &claim.size };
+        let owners = if storage.delete_claims { owners(cluster) } else { json!([]) };
+        let body = json!({
+            "metadata": {"ownerReferences": owners},
+            "spec": {"resources": {"requests": {"storage": size}}},
+        });
+        Manifest::new::<PersistentVolumeClaim>(claim.name.clone(), body)
+    })
+}
+
+fn owners(cluster: &Cluster) -> Value {
+    json!(Vec::from_iter(cluster.controller_owner_ref(&())))
+}
+
+#[cfg(test)]
+pub(super) mod tests {
+    use super::*;
+
+    /// The Cluster home/demo, with these fields in its spec.
+    pub(in crate::cluster) fn cluster(spec: &str) -> Cluster {
+        let metadata = "{namespace: home, name: demo, uid: u}";
+        let storage = if spec.contains("storage:") { "" } else { "storage: {size: 2Gi}," };
+        serde_yaml::from_str(&format!("{{metadata: {metadata}, spec: {{{storage} {spec}}}}}"))
+            .unwrap()
+    }
+
+    #[test]
+    fn only_the_bootstrap_service_follows_readiness() {
+        let objects = objects(&cluster(""), 2, json!({}), None);
+        let services: Vec<_> = (objects.iter().filter(|it| it.body["kind"] == "Service"))
+            .map(|it| (it.name.as_str(), it.body["spec"]["publishNotReadyAddresses"] == true))
+            .collect();
+        assert_eq!(
+            services,
+            [("demo-bootstrap", false), ("demo-broker-0", true), ("demo-broker-1", true)]
+        );
+    }
+
+    #[test]
+    fn a_claim_grows_once_bound_never_shrinks_and_is_owned_only_on_request() {
+        for (size, bound, owned, delete_claims, expected) in [
+            ("2048Mi", true, false, false, None),
+            ("3Gi", true, false, false, None),
+            ("1Gi", false, false, false, None),
+            ("1Gi", true, false, false, Some(("2Gi", false))),
+            ("3Gi", true, false, true, Some(("3Gi", true))),
+            ("2Gi", true, true, false, Some(("2Gi", false))),
+        ] {
+            let cluster =
+                cluster(&format!("storage: {{size: 2Gi, deleteClaims: {delete_claims}}}"));
+            let claim = Claim { name: "c".into(), broker: 0, size: size.into(), bound, owned };
+            let body = claim_update(&cluster, &claim).map(|update| update.body);
+            let update = body.as_ref().map(|body| {
+                let size = body["spec"]["resources"]["requests"]["storage"].as_str().unwrap();
+                (size, body["metadata"]["ownerReferences"][0]["uid"] == "u")
+            });
+            assert_eq!(update, expected, "{claim:?}");
+        }
+    }
+}

@@ -1,0 +1,143 @@
+//! The Cluster plan as tables: a spec and the state of the pods, and the step that follows.
+
+use super::*;
+use crate::cluster::manifests::tests::cluster;
+use crate::cluster::observe::{BrokerPod, Claim, Pool};
+
+/// A StatefulSet that is up to date, with a pod in each of the `states`. A `*` marks an outdated one.
+fn observed(cluster: &Cluster, states: &str) -> Observed {
+    let size = states.split(' ').count() as i32;
+    let revision = pod::template(cluster, size, "image").ok().map(|it| it.revision);
+    let pods = states.split(' ').zip(0..).filter_map(|(state, id)| {
+        let health = match state.trim_end_matches('*') {
+            "ready" => Health::Ready,
+            "starting" => Health::Starting,
+            "recovering" => Health::Recovering,
+            "failing" => Health::Failing("exited".into()),
+            "stopping" => Health::Stopping,
+            "missing" => return None,
+            other => panic!("no state is called {other}"),
+        };
+        let revision = revision.clone().filter(|_| !state.ends_with('*'));
+        Some((format!("demo-broker-{id}"), BrokerPod { uid: "uid".into(), revision, health }))
+    });
+    Observed {
+        pods: pods.collect(),
+        pool: Some(Pool { size, revision, claim_template: None }),
+        claims: vec![],
+        answer: Some(Ok("id".into())),
+    }
+}
+
+fn step(cluster: &Cluster, observed: &Observed) -> String {
+    let plan = plan(cluster, observed, "image");
+    match plan.restart {
+        Some(Restart { pod, serves: true, .. }) => format!("evict {pod}"),
+        Some(Restart { pod, serves: false, .. }) => format!("delete {pod}"),
+        None => plan.verdict.reason.into(),
+    }
+}
+
+fn check(rows: &[(&str, &str)]) {
+    let cluster = cluster("replicas: 3");
+    for (states, expected) in rows {
+        assert_eq!(step(&cluster, &observed(&cluster, states)), *expected, "{states}");
+    }
+}
+
+fn claim(broker: i32, size: &str) -> Claim {
+    Claim {
+        name: format!("data-demo-broker-{broker}"),
+        broker,
+        size: size.into(),
+        bound: true,
+        owned: false,
+    }
+}
+
+#[test]
+fn healthy_pods_restart_one_at_a_time() {
+    check(&[
+        ("ready* ready* ready*", "evict demo-broker-2"),
+        ("ready* ready* stopping*", "BrokerStopping"),
+        ("ready* ready* starting", "BrokerStarting"),
+        ("ready* ready* ready", "evict demo-broker-1"),
+        ("ready ready ready", "Ready"),
+    ]);
+}
+
+#[test]
+fn a_bad_change_stops_after_one_pod() {
+    check(&[
+        ("ready* ready* missing", "BrokerMissing"),
+        ("failing* failing* missing", "BrokerFailing"),
+        ("ready* ready* failing", "BrokerFailing"),
+        ("ready* starting* failing", "BrokerFailing"),
+    ]);
+}
+
+#[test]
+fn broken_outdated_pods_are_replaced_first() {
+    check(&[
+        ("failing* ready* ready*", "delete demo-broker-0"),
+        ("failing* starting* ready*", "delete demo-broker-0"),
+        ("failing* failing* starting", "delete demo-broker-1"),
+        ("starting* starting* starting", "delete demo-broker-1"),
+    ]);
+}
+
+#[test]
+fn a_recovering_broker_is_left_alone() {
+    check(&[("recovering* ready* ready*", "BrokerRecovering")]);
+}
+
+#[test]
+fn no_pod_restarts_before_the_stateful_set_has_the_new_template() {
+    let cluster = cluster("");
+    let mut observed = observed(&cluster, "ready*");
+    observed.pool.as_mut().unwrap().revision = None;
+    assert_eq!(step(&cluster, &observed), "Updating");
+}
+
+#[test]
+fn a_paused_or_invalid_spec_changes_no_object() {
+    for (spec, reason) in [("paused: true", "Paused"), ("config: {a: [b]}", "InvalidSpec")] {
+        let cluster = cluster(spec);
+        let plan = plan(&cluster, &observed(&cluster, "ready*"), "image");
+        assert_eq!(plan.verdict.reason, reason);
+        assert!(plan.objects.is_empty() && plan.restart.is_none());
+    }
+}
+
+#[test]
+fn a_change_of_size_is_held_while_other_changes_go_on() {
+    let cluster = cluster("replicas: 1");
+    assert_eq!(step(&cluster, &observed(&cluster, "ready ready ready")), "ReplicasHeld");
+    assert_eq!(step(&cluster, &observed(&cluster, "ready* ready ready")), "evict demo-broker-0");
+}
+
+#[test]
+fn a_recreated_cluster_runs_a_broker_for_each_retained_volume() {
+    let observed =
+        Observed { claims: vec![claim(0, "2Gi"), claim(2, "2Gi")], ..Observed::default() };
+    assert_eq!(plan(&cluster("replicas: 1"), &observed, "image").size, 3);
+}
+
+#[test]
+fn the_volume_of_a_failing_broker_still_grows() {
+    let cluster = cluster("");
+    let observed = Observed { claims: vec![claim(0, "1Gi")], ..observed(&cluster, "failing") };
+    assert_eq!(plan(&cluster, &observed, "image").claims.len(), 1);
+}
+
+#[test]
+fn ready_pods_are_not_enough_unless_the_right_cluster_answers() {
+    let mut cluster = cluster("");
+    cluster.status.get_or_insert_default().cluster_id = Some("id".into());
+    for (answer, expected) in
+        [(Ok("id"), "Ready"), (Ok("other"), "ForeignCluster"), (Err("refused"), "Unreachable")]
+    {
+        let answer = Some(answer.map(String::from).map_err(String::from));
+        assert_eq!(step(&cluster, &Observed { answer, ..observed(&cluster, "ready") }), expected);
+    }
+}

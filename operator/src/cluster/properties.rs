@@ -1,0 +1,121 @@
+//! Writes the brokers' `server.properties`.
+
+use std::collections::BTreeMap;
+use std::fmt::Write;
+
+use super::manifests::{CONTROLLER_PORT, DATA_PATH, HTTP_PORT, Names};
+use crate::resources::cluster::{ClusterSpec, Listener, OWNED_KEYS};
+use crate::resources::config::InvalidConfig;
+
+const DEFAULT_REPLICAS_MAX: i32 = 3;
+
+#[derive(Debug, thiserror::Error)]
+pub(super) enum InvalidProperties {
+    #[error(transparent)]
+    Config(#[from] InvalidConfig),
+    #[error("config key {0} is set by the operator; remove it")]
+    Owned(&'static str),
+}
+
+/// The file that all `size` brokers share.
+pub(super) fn render(
+    spec: &ClusterSpec,
+    names: &Names,
+    size: i32,
+) -> Result<String, InvalidProperties> {
+    let users = spec.config.settings()?;
+    if let Some(key) = OWNED_KEYS.iter().find(|&&key| users.contains_key(key)) {
+        return Err(InvalidProperties::Owned(key));
+    }
+    let listeners = each_listener(spec, |name, port| format!("{name}://:{port}"));
+    let protocols = each_listener(spec, |name, _| format!("{name}:PLAINTEXT"));
+    let voters =
+        (0..size).map(|id| format!("{id}@{}:{CONTROLLER_PORT}", names.host(&names.broker(id))));
+    let ours = [
+        ("process.roles", "broker,controller".into()),
+        // The root of a volume may hold lost+found.
+        ("log.dirs", format!("{DATA_PATH}/data")),
+        ("listeners", format!("{listeners},CONTROLLER://:{CONTROLLER_PORT}")),
+        ("listener.security.protocol.map", format!("{protocols},CONTROLLER:PLAINTEXT")),
+        ("controller.listener.names", "CONTROLLER".into()),
+        ("controller.quorum.voters", voters.collect::<Vec<_>>().join(",")),
+        ("http.listener", format!("0.0.0.0:{HTTP_PORT}")),
+        ("default.replication.factor", size.min(DEFAULT_REPLICAS_MAX).to_string()),
+        ("min.insync.replicas", if size >= DEFAULT_REPLICAS_MAX { "2" } else { "1" }.into()),
+    ];
+    let mut settings: BTreeMap<String, String> =
+        ours.map(|(key, value)| (key.into(), value)).into();
+    settings.extend(users);
+    Ok(settings.iter().map(|(key, value)| line(key, value)).collect())
+}
+
+/// The value of `advertised.listeners` for the broker that clients reach at `host`.
+pub(super) fn advertised(spec: &ClusterSpec, host: &str) -> String {
+    each_listener(spec, |name, port| format!("{name}://{host}:{port}"))
+}
+
+fn each_listener(spec: &ClusterSpec, show: impl Fn(String, i32) -> String) -> String {
+    let show = |it: &Listener| show(it.name.to_uppercase().replace('-', "_"), it.port);
+    spec.listeners.iter().map(show).collect::<Vec<_>>().join(",")
+}
+
+/// One line in Java's properties format, whatever the value holds.
+pub(super) fn line(key: &str, value: &str) -> String {
+    let mut line = format!("{key}=");
+    for (place, c) in value.char_indices() {
+        match c {
+            '\\' => line.push_str(r"\\"),
+            ' ' if place == 0 => line.push_str(r"\ "),
+            ' '..='~' => line.push(c),
+            _ => c.encode_utf16(&mut [0; 2]).iter().for_each(|unit| {
+                let _ = write!(line, r"\u{unit:04x}");
+            }),
+        }
+    }
+    line + "\n"
+}
+
+#[cfg(test)]
+mod tests {
+    use expect_test::expect;
+
+    use super::*;
+    use crate::cluster::manifests::tests::cluster;
+
+    fn properties(spec: &str, size: i32) -> Result<String, InvalidProperties> {
+        let cluster = cluster(spec);
+        render(&cluster.spec, &Names::of(&cluster), size)
+    }
+
+    #[test]
+    fn three_brokers_know_each_other_and_replicate_by_default() {
+        let spec = "config: {log.retention.hours: 72}, listeners: [{name: kafka, port: 9092}, {name: my-apps, port: 9094}]";
+        expect![[r#"
+            controller.listener.names=CONTROLLER
+            controller.quorum.voters=0@demo-broker-0.home.svc:9093,1@demo-broker-1.home.svc:9093,2@demo-broker-2.home.svc:9093
+            default.replication.factor=3
+            http.listener=0.0.0.0:8080
+            listener.security.protocol.map=KAFKA:PLAINTEXT,MY_APPS:PLAINTEXT,CONTROLLER:PLAINTEXT
+            listeners=KAFKA://:9092,MY_APPS://:9094,CONTROLLER://:9093
+            log.dirs=/var/lib/millrace/data
+            log.retention.hours=72
+            min.insync.replicas=2
+            process.roles=broker,controller
+        "#]]
+        .assert_eq(&properties(spec, 3).unwrap());
+    }
+
+    #[test]
+    fn users_override_defaults_but_not_what_the_operator_owns() {
+        let text = properties("config: {min.insync.replicas: 3}", 3).unwrap();
+        assert!(text.contains("min.insync.replicas=3\n"), "{text}");
+        let refusal = properties("config: {log.dirs: /tmp}", 1).unwrap_err();
+        assert_eq!(refusal.to_string(), "config key log.dirs is set by the operator; remove it");
+    }
+
+    #[test]
+    fn a_value_cannot_break_out_of_its_line() {
+        assert_eq!(line("a", "1\nnode.id=7"), "a=1\\u000anode.id=7\n");
+        assert_eq!(line("a", " é😀\\"), "a=\\ \\u00e9\\ud83d\\ude00\\\\\n");
+    }
+}
