@@ -1,0 +1,60 @@
+{{- define "millrace.name" -}}
+{{ .Release.Name | trunc 54 | trimSuffix "-" }}-operator
+{{- end }}
+
+{{- define "millrace.image" -}}
+{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}
+{{- end }}
+
+{{- define "millrace.selector" -}}
+app.kubernetes.io/name: millrace
+app.kubernetes.io/component: operator
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+{{- end }}
+
+{{- define "millrace.labels" -}}
+{{ include "millrace.selector" . }}
+app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
+app.kubernetes.io/managed-by: {{ .Release.Service }}
+{{- end }}
+
+{{- define "millrace.subjects" -}}
+- kind: ServiceAccount
+  name: {{ include "millrace.name" . }}
+  namespace: {{ .Release.Namespace | quote }}
+{{- end }}
+
+{{/* What the operator may do in a namespace that it manages. Server-side apply needs create and patch. */}}
+{{- define "millrace.rules" -}}
+- apiGroups: [millrace.dev]
+  resources: [clusters]
+  verbs: [get, list, watch]
+# Patching is for the finalizer.
+- apiGroups: [millrace.dev]
+  resources: [topics]
+  verbs: [get, list, watch, patch]
+- apiGroups: [millrace.dev]
+  resources: [clusters/status, topics/status]
+  verbs: [patch]
+- apiGroups: [apps]
+  resources: [statefulsets]
+  verbs: [get, list, watch, create, patch]
+- apiGroups: [""]
+  resources: [services]
+  verbs: [get, list, watch, create, patch]
+- apiGroups: [policy]
+  resources: [poddisruptionbudgets]
+  verbs: [get, list, watch, create, patch]
+- apiGroups: [""]
+  resources: [persistentvolumeclaims]
+  verbs: [list, watch, patch]
+- apiGroups: [""]
+  resources: [pods]
+  verbs: [list, watch, delete]
+- apiGroups: [""]
+  resources: [pods/eviction]
+  verbs: [create]
+- apiGroups: [events.k8s.io]
+  resources: [events]
+  verbs: [create, patch]
+{{- end }}
