@@ -1,0 +1,90 @@
+//! `cargo xtask`: the project's tasks, and their command line.
+
+mod demo;
+mod report;
+mod steps;
+
+use std::path::Path;
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, bail};
+use millrace_e2e::build::{self, Profile};
+use millrace_e2e::image;
+use millrace_e2e::kubernetes::Choice;
+use millrace_e2e::process::Run;
+use millrace_e2e::tools::Missing;
+
+const USAGE: &str = "\
+cargo xtask test [STEP]... [--only TEXT]   install what is missing, and run every check or some
+cargo xtask demo                           run the examples on a throw-away Kubernetes
+cargo xtask image --tag TAG --out FILE     write an image archive, without Docker
+cargo xtask crds                           write the CRDs anew from the operator's types
+
+--only TEXT          run only the tests whose names contain TEXT
+--context NAME       for test and demo: use this kubectl context, and start no Kubernetes
+--load-with COMMAND  with --context: loads the image archive named after it into the nodes";
+
+#[derive(Default)]
+struct Arguments {
+    words: Vec<String>,
+    choice: Choice,
+    only: Option<String>,
+    tag: Option<String>,
+    out: Option<String>,
+}
+
+fn main() -> ExitCode {
+    match parse(std::env::args().skip(1)).and_then(run) {
+        Ok(code) => code,
+        Err(error) => {
+            let kind = if error.is::<Missing>() { "missing" } else { "error" };
+            eprintln!("{kind}: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn parse(mut words: impl Iterator<Item = String>) -> Result<Arguments> {
+    let mut arguments = Arguments::default();
+    while let Some(word) = words.next() {
+        let (flag, value) =
+            word.split_once('=').map_or((&*word, None), |(a, b)| (a, Some(b.into())));
+        let slot = match flag {
+            "--context" => &mut arguments.choice.context,
+            "--load-with" => &mut arguments.choice.load_with,
+            "--only" => &mut arguments.only,
+            "--out" => &mut arguments.out,
+            "--tag" => &mut arguments.tag,
+            "--help" | "-h" => return Ok(Arguments::default()),
+            _ if flag.starts_with('-') => bail!("there is no option {flag}\n\n{USAGE}"),
+            _ => {
+                arguments.words.push(word);
+                continue;
+            }
+        };
+        *slot =
+            Some(value.or_else(|| words.next()).with_context(|| format!("{flag} needs a value"))?);
+    }
+    Ok(arguments)
+}
+
+fn run(arguments: Arguments) -> Result<ExitCode> {
+    let Arguments { words, choice, only, tag, out } = arguments;
+    let Some((task, rest)) = words.split_first() else {
+        println!("{USAGE}\n\nThe steps of test: {}", steps::names());
+        return Ok(ExitCode::SUCCESS);
+    };
+    build::claim_cache()?;
+    match (task.as_str(), rest) {
+        ("test", chosen) => return steps::run(chosen, choice, only),
+        ("demo", []) => demo::run(&choice)?,
+        ("crds", []) => steps::crd_test().env("UPDATE_EXPECT", "1").run()?,
+        ("image", []) => {
+            let (tag, out) = tag.zip(out).context("image needs --tag TAG and --out FILE")?;
+            image::product(Profile::Release, &tag, Path::new(&out))?;
+            println!("wrote {tag} to {out}");
+        }
+        _ => bail!("there is no task `{}`\n\n{USAGE}", words.join(" ")),
+    }
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,155 @@
+//! `cargo xtask test`: every check, as a list of steps.
+
+use std::process::{Command, ExitCode};
+use std::time::Instant;
+
+use anyhow::{Result, bail};
+use millrace_e2e::build::{self, END_TO_END, Profile, cargo};
+use millrace_e2e::kubernetes::{Choice, Kubernetes};
+use millrace_e2e::process::Run;
+use millrace_e2e::tools::{self, Missing, command};
+
+use crate::report::Tally;
+
+/// These tests mostly wait, so more of them run at once than there are cores.
+const KUBERNETES_TEST_THREADS: &str = "--test-threads=4";
+
+type Step = fn(&mut Session) -> Result<()>;
+
+/// In the order in which they run. A step that fails does not stop the later ones.
+const STEPS: &[(&str, Step)] = &[
+    ("rustfmt", rustfmt),
+    ("clippy", clippy),
+    ("shellcheck", shellcheck),
+    ("helm", helm),
+    ("crds", crds),
+    ("rust", rust),
+    ("kubernetes", kubernetes),
+];
+
+struct Session {
+    choice: Choice,
+    only: Option<String>,
+    tally: Tally,
+}
+
+fn rustfmt(_: &mut Session) -> Result<()> {
+    tools::cargo_with("rustfmt", "fmt")?.args(["--all", "--check"]).run()
+}
+
+fn clippy(_: &mut Session) -> Result<()> {
+    let mut clippy = tools::cargo_with("clippy", "clippy")?;
+    clippy.args(["--workspace", "--all-targets", "--locked"]).args(END_TO_END);
+    clippy.args(["--", "--deny", "warnings"]).run()
+}
+
+fn shellcheck(_: &mut Session) -> Result<()> {
+    tools::require(&[tools::SHELLCHECK])?;
+    let mut find = command("find");
+    find.args([".", "-name", "target", "-prune", "-o", "-name", "*.sh", "-print"]);
+    command("shellcheck").arg(".ci/run").args(find.read()?.lines()).run()
+}
+
+fn helm(_: &mut Session) -> Result<()> {
+    tools::require(&[tools::HELM])?;
+    for values in ["replicas=1", "watchNamespaces={a,b},crds.install=false,priorityClassName=high"]
+    {
+        let mut lint = command("helm");
+        lint.args(["lint", "--strict", "--quiet", "--kube-version=1.34.0", "charts/millrace"]);
+        lint.args(["--set", values]).run()?;
+    }
+    Ok(())
+}
+
+fn crds(_: &mut Session) -> Result<()> {
+    let fresh = crd_test().env_remove("UPDATE_EXPECT").run();
+    fresh.map_err(|error| error.context("if the CRDs are stale, run `cargo xtask crds`"))
+}
+
+/// The test that compares the CRD files with the types, and can also write them.
+pub(crate) fn crd_test() -> Command {
+    let mut test = cargo("test");
+    test.args(["--quiet", "--workspace", "--bin", "millrace-operator", "generated_crds_are_fresh"]);
+    test
+}
+
+fn rust(session: &mut Session) -> Result<()> {
+    let mut test = cargo("test");
+    session.tally.run_tests(test.args(["--workspace", "--no-fail-fast"]).args(&session.only))
+}
+
+fn kubernetes(session: &mut Session) -> Result<()> {
+    // apt cannot fetch it later, from inside the lab.
+    tools::package_index()?;
+    let mut test = session.end_to_end("kubernetes")?;
+    let kubernetes = Kubernetes::start("millrace-test", &session.choice, Profile::Dev)?;
+    session.tally.run_tests(&mut kubernetes.enter(test.arg(KUBERNETES_TEST_THREADS)))
+}
+
+impl Session {
+    /// Builds the binaries and the end-to-end tests, and returns the command that runs those of
+    /// one module. Further arguments go to the test binary.
+    fn end_to_end(&self, module: &str) -> Result<Command> {
+        let test = || {
+            let mut test = cargo("test");
+            test.args(["--quiet", "--workspace", "--test", "end-to-end"]).args(END_TO_END);
+            test
+        };
+        build::binaries(Profile::Dev)?;
+        let listing = test().args(["--", "--list", "--format=terse"]).read()?;
+        let names = listing.lines().filter_map(|line| line.strip_suffix(": test"));
+        let only = self.only.as_deref().unwrap_or_default();
+        let names: Vec<_> = names
+            .filter(|it| it.starts_with(&format!("{module}::")) && it.contains(only))
+            .collect();
+        if names.is_empty() {
+            bail!("no test of {module} matches");
+        }
+        let mut test = test();
+        test.args(["--offline", "--", "--format=pretty", "--exact"]).args(names);
+        Ok(test)
+    }
+}
+
+pub(crate) fn names() -> String {
+    STEPS.iter().map(|(name, _)| *name).collect::<Vec<_>>().join(", ")
+}
+
+/// Runs the `chosen` steps, or all if there are none.
+pub(crate) fn run(chosen: &[String], choice: Choice, only: Option<String>) -> Result<ExitCode> {
+    if let Some(unknown) = chosen.iter().find(|it| STEPS.iter().all(|(name, _)| name != it)) {
+        bail!("there is no step {unknown}; there are {}", names());
+    }
+    let in_ci = std::env::var("CI").is_ok_and(|value| value == "true");
+    let mut session = Session { choice, only, tally: Tally::default() };
+    let mut summary = Vec::new();
+    for (name, step) in
+        STEPS.iter().filter(|(name, _)| chosen.is_empty() || chosen.iter().any(|it| it == name))
+    {
+        println!("\n=== {name}");
+        let (start, before) = (Instant::now(), session.tally);
+        let outcome = step(&mut session);
+        // A step that counts no tests of its own counts as one.
+        let tally = &mut session.tally;
+        let verdict = match outcome {
+            Ok(()) => {
+                tally.passed = tally.passed.max(before.passed + 1);
+                "ok".into()
+            }
+            Err(error) if error.is::<Missing>() && !in_ci => {
+                tally.skipped += 1;
+                format!("SKIPPED, for want of {error:#}")
+            }
+            Err(error) => {
+                tally.failed = tally.failed.max(before.failed + 1);
+                format!(
+                    "FAILED{} {error:#}",
+                    if error.is::<Missing>() { ", for want of" } else { ":" }
+                )
+            }
+        };
+        summary.push(format!("{name:<12}{:>5} s  {verdict}", start.elapsed().as_secs()));
+    }
+    println!("\n{}\n\n{}", summary.join("\n"), session.tally);
+    Ok(if session.tally.failed == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}

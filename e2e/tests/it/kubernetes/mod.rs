@@ -1,0 +1,8 @@
+//! The operator, the chart and the image on a real Kubernetes, which all these tests share.
+
+mod clusters;
+mod main_job;
+mod operator;
+mod refusals;
+mod sandbox;
+mod topics;

@@ -1,0 +1,68 @@
+//! What `kubectl apply` and `helm install` refuse on the spot.
+
+use anyhow::{Result, bail, ensure};
+use millrace_e2e::process::Run;
+
+use super::sandbox::{self, manifest};
+
+fn refused<T>(outcome: Result<T>, expected: &str) -> Result<()> {
+    let Err(error) = outcome else { bail!("accepted, where {expected:?} was expected") };
+    // The command line comes first, and may hold the expected text too.
+    let error = error.to_string();
+    let said = error.split_once("): ").map_or("", |(_, said)| said);
+    ensure!(said.contains(expected), "expected {expected:?} in: {error}");
+    Ok(())
+}
+
+#[test]
+fn a_bad_cluster_is_refused_at_apply() -> Result<()> {
+    sandbox::bare("bad-cluster", |sandbox| {
+        for (spec, expected) in [
+            ("replicas: 0", "greater than or equal to 1"),
+            ("storage: {size: large}", "spec.storage.size"),
+            ("storage: {size: '0'}", "above zero"),
+            ("config: {node.id: 7}", "the operator sets this key"),
+            ("config: {log.dirs: /tmp}", "the operator sets this key"),
+            ("listeners: [{name: a, port: 9093}]", "are taken"),
+            ("listeners: [{name: http, port: 9092}]", "are taken"),
+            ("listeners: [{name: a, port: 9092}, {name: b, port: 9092}]", "a port of its own"),
+            ("resources: {limits: {memory: much}}", "spec.resources.limits.memory"),
+        ] {
+            refused(sandbox.apply_cluster(spec), expected)?;
+        }
+        refused(
+            sandbox.apply(manifest("Cluster", "a.b", "storage: {size: 1Gi}")),
+            "Service names",
+        )?;
+
+        sandbox.apply_cluster("config: {a: 1, b: true, c: 0.5, d: text}")?;
+        refused(sandbox.patch_spec("mrc/demo", "storage: {size: 1G}"), "cannot shrink")?;
+        refused(sandbox.patch_spec("mrc/demo", "storage: {storageClassName: a}"), "cannot change")
+    })
+}
+
+#[test]
+fn a_bad_topic_is_refused_at_apply() -> Result<()> {
+    sandbox::bare("bad-topic", |sandbox| {
+        sandbox.apply_topic("orders", "partitions: 3")?;
+        for (spec, expected) in [
+            ("partitions: 2", "cannot be removed"),
+            ("topicName: other", "cannot be renamed"),
+            ("cluster: other", "another cluster"),
+            ("replicationFactor: 0", "greater than or equal to 1"),
+            ("deletionPolicy: Maybe", "Unsupported value"),
+        ] {
+            refused(sandbox.patch_spec("mrt/orders", spec), expected)?;
+        }
+        refused(sandbox.apply_topic("a", "topicName: __consumer_offsets"), "reserved")?;
+        refused(sandbox.apply_topic("a", "topicName: 'a b'"), "spec.topicName")
+    })
+}
+
+#[test]
+fn a_misspelt_chart_value_is_refused() -> Result<()> {
+    sandbox::bare("bad-values", |sandbox| {
+        let mut install = sandbox.helm("install millrace charts/millrace --set watchNamespace=a");
+        refused(install.read(), "watchNamespace")
+    })
+}

@@ -1,0 +1,162 @@
+//! Gives each test a namespace and an operator of its own, so that they can run side by side.
+
+use std::io::{BufRead, BufReader};
+use std::ops::Deref;
+use std::process::{Child, Stdio};
+use std::sync::{LazyLock, PoisonError, RwLock};
+
+use anyhow::{Context, Result, ensure};
+use millrace_client::{Admin, Options};
+use millrace_e2e::kubernetes::Namespace;
+use millrace_e2e::process::Run;
+use millrace_e2e::wait;
+use serde_json::Value;
+
+/// The namespace of the release that owns the CRDs, which runs no operator unless a test has it
+/// to itself.
+static SYSTEM: LazyLock<RwLock<Namespace>> = LazyLock::new(|| {
+    let system = Namespace::for_test("millrace-e2e").unwrap();
+    system.install_chart(&["replicas=0"]).unwrap();
+    RwLock::new(system)
+});
+
+/// Runs `test` in a new namespace that no operator watches.
+pub(super) fn bare(name: &str, test: impl FnOnce(&Sandbox) -> Result<()>) -> Result<()> {
+    let _shared = SYSTEM.read().unwrap_or_else(PoisonError::into_inner);
+    Sandbox::run(name, test)
+}
+
+/// Runs `test` in a new namespace, with an operator that watches only that one.
+pub(super) fn operated(name: &str, test: impl FnOnce(&Sandbox) -> Result<()>) -> Result<()> {
+    bare(name, |sandbox| {
+        sandbox.install_operator(&[])?;
+        test(sandbox)
+    })
+}
+
+/// Runs `test` while no other runs, and also gives it the namespace of the release with the CRDs.
+pub(super) fn alone(
+    name: &str,
+    test: impl FnOnce(&Sandbox, &Namespace) -> Result<()>,
+) -> Result<()> {
+    let system = SYSTEM.write().unwrap_or_else(PoisonError::into_inner);
+    let outcome = Sandbox::run(name, |sandbox| {
+        test(sandbox, &system).inspect_err(|_| println!("{}", system.diagnose()))
+    });
+    outcome.and(system.install_chart(&["replicas=0"]))
+}
+
+pub(super) struct Sandbox(Namespace);
+
+impl Sandbox {
+    /// Runs `test` in a further namespace, for a test that has one already.
+    pub(super) fn run(name: &str, test: impl FnOnce(&Self) -> Result<()>) -> Result<()> {
+        let sandbox = Self(Namespace::for_test(&format!("e2e-{name}-{}", std::process::id()))?);
+        test(&sandbox).inspect_err(|_| println!("{}", sandbox.diagnose()))
+    }
+
+    pub(super) fn install_operator(&self, values: &[&str]) -> Result<()> {
+        let own = format!("watchNamespaces={{{}}}", self.name);
+        self.install_chart(&[&["crds.install=false", "resyncSeconds=2", &own], values].concat())
+    }
+
+    /// Applies the Cluster `demo`, with these fields in its spec.
+    pub(super) fn apply_cluster(&self, spec: &str) -> Result<()> {
+        let storage = if spec.contains("storage:") { "" } else { "storage: {size: 1Gi}," };
+        self.apply(manifest("Cluster", "demo", &format!("{storage} {spec}")))
+    }
+
+    pub(super) fn start_cluster(&self, spec: &str) -> Result<()> {
+        self.apply_cluster(spec)?;
+        self.await_ready("mrc/demo")
+    }
+
+    /// Applies a Topic of the Cluster `demo`, with these fields in its spec.
+    pub(super) fn apply_topic(&self, name: &str, spec: &str) -> Result<()> {
+        self.apply(manifest("Topic", name, &format!("cluster: demo, {spec}")))
+    }
+
+    pub(super) fn uid(&self, object: &str) -> Result<Value> {
+        Ok(self.get(object)?["metadata"]["uid"].take())
+    }
+
+    pub(super) fn await_event(&self, name: &str, reason: &str) -> Result<()> {
+        wait::until(&format!("a {reason} Event about {name}"), || {
+            let events = self.get(&format!(
+                "events --field-selector involvedObject.name={name},reason={reason}"
+            ))?;
+            ensure!(events["items"][0].is_object(), "there is none");
+            Ok(())
+        })
+    }
+
+    /// The operator's pod that holds the lease.
+    pub(super) fn leader(&self) -> Result<String> {
+        wait::until("a leader", || {
+            let lease = self.get("lease/millrace-operator")?;
+            Ok(lease["spec"]["holderIdentity"].as_str().context("the lease is free")?.into())
+        })
+    }
+
+    /// The sum of an operator's metrics whose lines start with `prefix`.
+    pub(super) fn metric(&self, pod: &str, prefix: &str) -> Result<u64> {
+        let path = format!("/api/v1/namespaces/{}/pods/{pod}:8080/proxy/metrics", self.name);
+        let text = self.kubectl("get --raw").arg(path).read()?;
+        let lines =
+            text.lines().filter(|line| line.starts_with(&format!("millrace_operator_{prefix}")));
+        lines.map(|line| Ok(line.rsplit(' ').next().unwrap_or_default().parse::<u64>()?)).sum()
+    }
+
+    /// An admin client of the Cluster `demo`, for acting behind the operator's back.
+    pub(super) fn admin(&self) -> Result<ForwardedAdmin> {
+        let mut kubectl = self.kubectl("port-forward --address 127.0.0.1 pod/demo-broker-0 :9092");
+        let mut forward = kubectl.stdout(Stdio::piped()).spawn()?;
+        let mut line = String::new();
+        BufReader::new(forward.stdout.as_mut().context("no output")?).read_line(&mut line)?;
+        let address = line.split(' ').nth(2).with_context(|| format!("kubectl said {line:?}"))?;
+        let admin = Admin::new(address.parse()?, Options::default());
+        Ok(ForwardedAdmin { admin, runtime: tokio::runtime::Runtime::new()?, forward })
+    }
+}
+
+impl Deref for Sandbox {
+    type Target = Namespace;
+
+    fn deref(&self) -> &Namespace {
+        &self.0
+    }
+}
+
+impl Drop for Sandbox {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            println!("{}", self.diagnose());
+        }
+        let _ = self.delete(&format!("namespace/{} --wait=false", self.name));
+    }
+}
+
+pub(super) fn manifest(kind: &str, name: &str, spec: &str) -> String {
+    format!(
+        "apiVersion: millrace.dev/v1\nkind: {kind}\nmetadata: {{name: {name}}}\nspec: {{{spec}}}\n"
+    )
+}
+
+pub(super) struct ForwardedAdmin {
+    admin: Admin,
+    runtime: tokio::runtime::Runtime,
+    forward: Child,
+}
+
+impl ForwardedAdmin {
+    pub(super) fn call<T>(&self, call: impl AsyncFnOnce(&Admin) -> T) -> T {
+        self.runtime.block_on(call(&self.admin))
+    }
+}
+
+impl Drop for ForwardedAdmin {
+    fn drop(&mut self) {
+        let _ = self.forward.kill();
+        let _ = self.forward.wait();
+    }
+}

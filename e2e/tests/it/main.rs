@@ -1,0 +1,3 @@
+//! The end-to-end tests, a module for each area. Run them through `cargo xtask test`.
+
+mod kubernetes;
