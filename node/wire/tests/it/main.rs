@@ -1,0 +1,5 @@
+//! Tests of frames and batches through the public interface.
+
+mod batches;
+mod codecs;
+mod frames;
