@@ -58,7 +58,7 @@ pub enum RecoverError {
     #[error(transparent)]
     Write(#[from] WriteError),
     /// Going on would mean dropping the intact segments behind the hole, so nothing was changed.
-    #[error("{0}, in the middle of the log: restore the file, or remove the partition's folder")]
+    #[error("{0}, and later ones remain: restore the file, or remove the partition's folder")]
     Hole(Loss),
     #[error("{} has format version {version}, which is newer than this release", path.display())]
     Newer { path: PathBuf, version: u16 },
@@ -88,11 +88,17 @@ pub(crate) fn recover(
     let files = candidates(&folder, &names)?;
     let first = files.keys().next().copied().unwrap_or_default();
     let unlisted = Manifest { start: first, recovery_point: first, segments: Vec::new() };
+    let newest_state = Kind::State.among(&names).last().copied();
     let mut report = Recovered::default();
     let manifest = match Manifest::read(&folder)? {
         Sealed::Intact(manifest) => {
             folder.anchored.store(true, SeqCst);
             manifest
+        }
+        // Only retention and resets move a log off offset 0, and both write a checkpoint.
+        Sealed::Missing if first > Offset(0) && newest_state.is_none() => {
+            let path = folder.file(Offset(0), Kind::Batches);
+            return Err(RecoverError::Hole(Loss { path, offsets: Offset(0)..first }));
         }
         Sealed::Missing => unlisted,
         Sealed::Damaged => {
@@ -104,7 +110,6 @@ pub(crate) fn recover(
         }
     };
     // A state is written only once the batches below it are synced.
-    let newest_state = Kind::State.among(&names).last().copied();
     let synced_end = manifest.recovery_point.max(newest_state.unwrap_or_default());
 
     let mut recovery = Recovery { log: Log::new(folder, config), files, report, last_file: first };

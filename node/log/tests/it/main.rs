@@ -1,0 +1,8 @@
+//! Tests of the log through its public interface, on real files.
+
+mod data_dir;
+mod fixture;
+mod model;
+mod reading;
+mod recovery;
+mod writing;
