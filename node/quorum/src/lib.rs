@@ -1,1 +1,20 @@
-//! The metadata log on Raft, and the calls between nodes.
+//! The metadata log on Raft, the controller that runs on its leader, and the calls between nodes.
+//!
+//! [`Quorum::start`] spawns its tasks on the calling runtime, which should do nothing else, so that
+//! load on the data path never looks like death. The handle works from any runtime.
+
+mod client;
+mod forming;
+mod leader;
+mod membership;
+mod network;
+mod node;
+mod rpc;
+mod service;
+mod store;
+mod types;
+
+pub use client::Unavailable;
+pub use node::{Config, Quorum, Seed, StartError};
+pub use rpc::{ConnectError, Inbound};
+pub use types::{Applied, Description, Member, NodeId};
