@@ -1,0 +1,10 @@
+//! The controller's decisions as transcripts, and the image that they replay into.
+
+mod brokers;
+mod configs;
+mod elections;
+mod image;
+mod placement;
+mod reassignment;
+mod script;
+mod topics;
