@@ -1,0 +1,30 @@
+//! Just enough HTTP to ask a broker how it is.
+
+use std::io::{self, Read, Write};
+use std::net::{SocketAddr, TcpStream};
+
+use crate::PATIENCE;
+
+#[derive(Debug)]
+pub struct Response {
+    pub status: u16,
+    /// The status line and the headers, in lower case.
+    pub head: String,
+    pub body: String,
+}
+
+pub fn get(address: SocketAddr, path: &str) -> io::Result<Response> {
+    let mut socket = TcpStream::connect(address)?;
+    socket.set_read_timeout(Some(PATIENCE))?;
+    // In version 1.0, the body comes in one piece and ends with the connection.
+    socket.write_all(format!("GET {path} HTTP/1.0\r\nHost: {address}\r\n\r\n").as_bytes())?;
+    let mut text = String::new();
+    socket.read_to_string(&mut text)?;
+    parse(&text).ok_or_else(|| io::Error::other(format!("{text:?} is no HTTP response")))
+}
+
+fn parse(text: &str) -> Option<Response> {
+    let (head, body) = text.split_once("\r\n\r\n")?;
+    let status = head.split(' ').nth(1)?.parse().ok()?;
+    Some(Response { status, head: head.to_ascii_lowercase(), body: body.into() })
+}

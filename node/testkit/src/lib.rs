@@ -1,0 +1,15 @@
+//! Runs real broker processes for tests and benchmarks. The product never depends on it.
+//!
+//! Failures panic. A process that is dropped is killed, and shows its output if a panic is under way.
+
+mod broker;
+mod host;
+pub mod http;
+mod process;
+mod wait;
+
+pub use broker::Broker;
+pub use host::Host;
+pub use process::Process;
+pub use rustix::process::Signal;
+pub use wait::{PATIENCE, until, until_some};
