@@ -1,1 +1,13 @@
 //! Configuration, life cycle and HTTP: puts a broker together.
+
+mod broker;
+pub mod config;
+mod http;
+mod limits;
+mod metrics;
+mod ports;
+mod run;
+mod state;
+mod status;
+
+pub use run::{RunError, run};

@@ -1,1 +1,31 @@
-//! Runs partitions: drives the rules against logs, peers and time.
+//! Runs partitions: drives the rules against logs, peers and time. Protocol front ends stand on it.
+
+mod apply;
+mod clock;
+mod drain;
+mod engine;
+mod host;
+mod housekeeping;
+mod partition;
+mod queue;
+mod replication;
+mod session;
+mod store;
+mod transmit;
+mod view;
+mod watch;
+
+pub use clock::unix_millis;
+pub use drain::{DrainError, HandedOver};
+pub use engine::{Disk, Engine, StopError};
+pub use host::Settings;
+pub use millrace_replica::{NotAdmitted, SequenceError};
+pub use partition::{
+    Acks, AppendError, Commit, Fetched, FoundOffset, OffsetQuery, Partition, Pending, Read,
+    ReadError, Receipt,
+};
+pub use session::JoinError;
+pub use store::{Recovery, Store, StoreError};
+pub use transmit::transmit;
+pub use view::{Census, View};
+pub use watch::Watch;

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use futures_util::FutureExt;
+use futures_util::future::join_all;
 use millrace_metadata::Address;
 use millrace_metadata::controller::{Operation, Reply, Request};
 use openraft::async_runtime::WatchReceiver;
@@ -12,6 +14,8 @@ use crate::{Description, Quorum};
 
 const RETRY_PAUSE_MIN: Duration = Duration::from_millis(2);
 const RETRY_PAUSE_MAX: Duration = Duration::from_millis(50);
+const PROBE_INTERVAL: Duration = Duration::from_millis(100);
+const PROBE_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// No controller answered in time. The request may still take effect.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -37,16 +41,36 @@ impl Quorum {
         request: Request,
         timeout: Duration,
     ) -> Result<(u64, Reply), Unavailable> {
-        match self.ask_leader(|| Call::Controller(request.clone()), timeout).await? {
+        match self.ask_leader(&|| Call::Controller(request.clone()), timeout).await? {
             Answer::Decided(revision, reply) => Ok((revision, reply)),
             other => Err(Unavailable(format!("it answered {other:?}"))),
         }
     }
 
     pub async fn describe(&self, timeout: Duration) -> Result<Description, Unavailable> {
-        match self.ask_leader(|| Call::Describe, timeout).await? {
+        match self.ask_leader(&|| Call::Describe, timeout).await? {
             Answer::Described(description) => Ok(description),
             other => Err(Unavailable(format!("it answered {other:?}"))),
+        }
+    }
+
+    /// Resolves if so few voters answer that no controller can be elected.
+    pub async fn lost(&self) {
+        let node = &self.0;
+        loop {
+            sleep(PROBE_INTERVAL).await;
+            let voters = node.metrics(crate::service::describe).members;
+            let voters: Vec<_> = voters.into_iter().filter(|member| member.voter).collect();
+            let probes = voters.iter().map(async |voter| {
+                let peer = node.network.peer(&voter.address);
+                let answer = tokio::time::timeout(PROBE_TIMEOUT, peer.call(Call::Presence));
+                voter.id == node.config.node
+                    || matches!(answer.await, Ok(Ok(Answer::Presence(it))) if it.node == voter.id)
+            });
+            let present = join_all(probes).await.into_iter().filter(|&present| present).count();
+            if present <= voters.len() / 2 {
+                return;
+            }
         }
     }
 
@@ -54,7 +78,7 @@ impl Quorum {
     /// follows their directions, which is how a node that is no member yet gets in.
     async fn ask_leader(
         &self,
-        call: impl Fn() -> Call,
+        call: &(dyn Fn() -> Call + Sync),
         timeout: Duration,
     ) -> Result<Answer, Unavailable> {
         let node = &self.0;
@@ -78,7 +102,7 @@ impl Quorum {
                     (None, Some((id, address))) if *id != node.config.node => {
                         (address, node.network.call(&node.network.peer(address), *id, call()).await)
                     }
-                    _ => (&node.config.address, Ok(node.answer(call()).await)),
+                    _ => (&node.config.address, Ok(node.answer(call()).boxed().await)),
                 }
             };
             // A frozen node never answers, so the election of another ends the wait. It does not if

@@ -256,6 +256,13 @@ impl Replica {
         current
     }
 
+    /// Whether a follower has been sent all before `end`, and is yet to acknowledge it.
+    pub fn awaits_ack(&self, from: BrokerId, end: Offset) -> bool {
+        let Role::Leader(leading) = &self.role else { return false };
+        let owes = |f: &Progress| f.stream.is_some_and(|s| s.sent >= end) && f.stored < Some(end);
+        leading.followers.iter().any(|follower| follower.id == from && owes(follower))
+    }
+
     /// The lowest start among the in-sync replicas.
     pub fn low_watermark(&self) -> Offset {
         let Role::Leader(leading) = &self.role else { return self.span.start };

@@ -1,0 +1,223 @@
+//! A broker's configuration, from Kafka's properties file and overrides.
+
+mod listeners;
+mod properties;
+mod values;
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use listeners::Listeners;
+use millrace_metadata::config::split_list;
+use millrace_metadata::{Address, Endpoint, controller};
+use millrace_quorum::{NodeId, Seed};
+use millrace_wire::{BrokerId, Uuid};
+pub use properties::{ConfigError, Properties};
+use values::Values;
+
+use crate::limits;
+
+const LEADER_SELECTOR: &str = "org.apache.kafka.common.replica.LeaderSelector";
+const RACK_SELECTOR: &str = "org.apache.kafka.common.replica.RackAwareReplicaSelector";
+
+#[derive(Clone, Debug)]
+pub struct Logging {
+    pub json: bool,
+    pub level: tracing::Level,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Handover {
+    pub(crate) retries: u32,
+    pub(crate) backoff: Duration,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct QuorumSettings {
+    pub(crate) cluster: Option<Uuid>,
+    seeds: Vec<Seed>,
+    voters_max: usize,
+    entries_between_snapshots: u64,
+    controller: controller::Settings,
+}
+
+#[derive(Clone, Debug)]
+pub struct Config {
+    pub logging: Logging,
+    pub http: Option<Address>,
+    pub(crate) directory: PathBuf,
+    /// What to bind, in the order of the engine's endpoints.
+    pub(crate) client_listeners: Vec<Endpoint>,
+    pub(crate) controller_listener: Endpoint,
+    pub(crate) threads: Option<usize>,
+    pub(crate) recovery_threads: usize,
+    pub(crate) handover: Option<Handover>,
+    pub(crate) quorum: QuorumSettings,
+    pub(crate) engine: millrace_engine::Settings,
+    pub(crate) kafka: millrace_kafka::Settings,
+    /// Kafka's keys that were set, and have no effect.
+    pub(crate) ignored: Vec<String>,
+}
+
+impl Config {
+    pub fn new(properties: Properties) -> Result<Self, ConfigError> {
+        let values = Values::check(properties)?;
+        let id = node_id(&values)?;
+        check_roles(&values)?;
+        let seeds = listeners::seeds(&values)?;
+        let Listeners { clients, advertised, controller, peer_address } =
+            Listeners::parse(&values, id, &seeds)?;
+        let session_timeout = values.millis("broker.session.timeout.ms");
+        let heartbeat_interval = values.millis("broker.heartbeat.interval.ms");
+        if heartbeat_interval * 2 > session_timeout {
+            let key =
+                values.first_set(["broker.heartbeat.interval.ms", "broker.session.timeout.ms"]);
+            return Err(values.invalid(
+                key,
+                "broker.session.timeout.ms must be at least twice broker.heartbeat.interval.ms",
+            ));
+        }
+        let handover = Handover {
+            retries: values.required("controlled.shutdown.max.retries"),
+            backoff: values.millis("controlled.shutdown.retry.backoff.ms"),
+        };
+        Ok(Self {
+            logging: Logging {
+                json: values.text("log.format") == Some("json"),
+                level: values.required("log.level"),
+            },
+            http: values.parse("http.listener")?,
+            directory: directory(&values)?,
+            client_listeners: clients,
+            threads: values.parse("num.worker.threads")?,
+            recovery_threads: values.required("num.recovery.threads.per.data.dir"),
+            handover: values.required::<bool>("controlled.shutdown.enable").then_some(handover),
+            quorum: QuorumSettings {
+                cluster: values.parse("cluster.id")?,
+                seeds,
+                voters_max: values.required("controller.quorum.size"),
+                entries_between_snapshots: values
+                    .required("metadata.log.max.entries.between.snapshots"),
+                controller: controller_settings(&values, id, session_timeout),
+            },
+            engine: millrace_engine::Settings {
+                id,
+                rack: values.parse("broker.rack")?,
+                endpoints: advertised,
+                peer_address,
+                file: values.set(),
+                heartbeat_interval,
+                session_timeout,
+                replica_lag_max: values.millis("replica.lag.time.max.ms"),
+                checkpoint_interval: values.millis("log.flush.offset.checkpoint.interval.ms"),
+                retention_interval: values.millis("log.retention.check.interval.ms"),
+                producer_expiry: values.millis("producer.id.expiration.ms"),
+                decompressed_bytes_max: values.required("log.message.decompressed.max.bytes"),
+            },
+            kafka: kafka_settings(&values, &controller)?,
+            controller_listener: controller,
+            ignored: values.ignored,
+        })
+    }
+
+    pub(crate) fn id(&self) -> BrokerId {
+        self.engine.id
+    }
+
+    pub(crate) fn for_quorum(
+        &self,
+        node: NodeId,
+        stored_cluster: Option<Uuid>,
+        folder: PathBuf,
+    ) -> millrace_quorum::Config {
+        let QuorumSettings { cluster, seeds, voters_max, entries_between_snapshots, controller } =
+            self.quorum.clone();
+        millrace_quorum::Config {
+            node,
+            stored_cluster,
+            configured_cluster: cluster,
+            folder,
+            address: self.engine.peer_address.clone(),
+            seeds,
+            voters_max,
+            entries_between_snapshots,
+            controller,
+        }
+    }
+}
+
+fn node_id(values: &Values) -> Result<BrokerId, ConfigError> {
+    match (values.parse("node.id")?, values.parse("broker.id")?) {
+        (Some(node), Some(broker)) if node != broker => {
+            Err(values.invalid("broker.id", "it must equal node.id"))
+        }
+        (node, broker) => node.or(broker).map(BrokerId).ok_or(ConfigError::NoNodeId),
+    }
+}
+
+fn check_roles(values: &Values) -> Result<(), ConfigError> {
+    let has = |role| values.list("process.roles").any(|given| given == role);
+    if has("broker") && has("controller") {
+        return Ok(());
+    }
+    Err(values.invalid(
+        "process.roles",
+        "every node has both roles here, so it must be broker,controller",
+    ))
+}
+
+fn directory(values: &Values) -> Result<PathBuf, ConfigError> {
+    let key = values.first_set(["log.dirs", "log.dir"]);
+    let mut paths = split_list(values.text(key).unwrap_or_default());
+    match (paths.next(), paths.next()) {
+        (Some(path), None) => Ok(path.into()),
+        _ => Err(values.invalid(key, "it must name exactly one directory")),
+    }
+}
+
+fn controller_settings(
+    values: &Values,
+    node: BrokerId,
+    session_timeout: Duration,
+) -> controller::Settings {
+    let interval = Duration::from_secs(values.required("leader.imbalance.check.interval.seconds"));
+    controller::Settings {
+        node,
+        session_timeout,
+        default_partitions: values.required("num.partitions"),
+        default_replicas: values.required("default.replication.factor"),
+        delete_topics: values.required("delete.topic.enable"),
+        rebalance_interval: values
+            .required::<bool>("auto.leader.rebalance.enable")
+            .then_some(interval),
+        file: values.set(),
+    }
+}
+
+fn kafka_settings(
+    values: &Values,
+    controller: &Endpoint,
+) -> Result<millrace_kafka::Settings, ConfigError> {
+    let queued_bytes_max = usize::try_from(values.required::<i64>("queued.max.request.bytes"))
+        .ok()
+        .filter(|&bytes| bytes > 0);
+    Ok(millrace_kafka::Settings {
+        frame_bytes_max: values.required("socket.request.max.bytes"),
+        queued_bytes_max: queued_bytes_max.unwrap_or_else(limits::queued_bytes_max),
+        fetch_bytes_max: values.required("fetch.max.bytes"),
+        idle_timeout: values.millis("connections.max.idle.ms"),
+        auto_create_topics: values.required("auto.create.topics.enable"),
+        described_partitions_max: values.required("max.request.partition.size.limit"),
+        nearest_replica: match values.text("replica.selector.class") {
+            None | Some(RACK_SELECTOR) => true,
+            Some(LEADER_SELECTOR) => false,
+            Some(_) => {
+                return Err(values.invalid(
+                    "replica.selector.class",
+                    format!("expected {RACK_SELECTOR} or {LEADER_SELECTOR}"),
+                ));
+            }
+        },
+        controller_listener: controller.listener.clone(),
+    })
+}

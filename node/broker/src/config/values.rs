@@ -1,0 +1,129 @@
+//! Sorts the user's keys into ours, Kafka's that are safe to ignore, and mistakes.
+
+use std::collections::BTreeMap;
+use std::fmt::Display;
+use std::str::FromStr;
+use std::time::Duration;
+
+use millrace_metadata::Configs;
+use millrace_metadata::config::{broker_key, broker_keys, nearest, split_list};
+
+use super::properties::Entry;
+use super::{ConfigError, Properties};
+
+/// Kafka's broker keys that have no meaning here, one on each line.
+const IGNORED_KEYS: &str = include_str!("ignored_keys.txt");
+/// A longer time is as good as never, and could overflow a clock.
+const TIME_MAX: Duration = Duration::from_hours(24 * 365 * 10);
+
+/// What would be lost by ignoring a key of Kafka's with this value.
+fn guarded_by(key: &str, value: &str) -> Option<Result<(), &'static str>> {
+    const SECURITY_PREFIXES: [&str; 5] =
+        ["ssl.", "sasl.", "listener.name.", "delegation.token.", "config.providers"];
+    let (harmless, what) = match key {
+        "security.inter.broker.protocol" => ("PLAINTEXT", "security"),
+        "authorizer.class.name" | "principal.builder.class" | "security.providers" => {
+            ("", "security")
+        }
+        "create.topic.policy.class.name" | "alter.config.policy.class.name" => ("", "security"),
+        _ if SECURITY_PREFIXES.iter().any(|prefix| key.starts_with(prefix)) => ("", "security"),
+        "remote.log.storage.system.enable" => ("false", "durability"),
+        _ => return None,
+    };
+    Some(if value.is_empty() || value.eq_ignore_ascii_case(harmless) { Ok(()) } else { Err(what) })
+}
+
+/// Our keys, with values of the right type.
+pub(super) struct Values {
+    entries: BTreeMap<&'static str, Entry>,
+    pub(super) ignored: Vec<String>,
+}
+
+impl Values {
+    pub(super) fn check(properties: Properties) -> Result<Self, ConfigError> {
+        let mut given: Vec<_> = properties.entries.into_iter().collect();
+        given.sort_by_key(|(_, entry)| entry.order);
+        let mut values = Self { entries: BTreeMap::new(), ignored: Vec::new() };
+        for (key, Entry { value, origin, order }) in given {
+            match (broker_key(&key), guarded_by(&key, &value)) {
+                (Some(known), _) => match known.kind.normalize(&value) {
+                    Ok(value) => {
+                        _ = values.entries.insert(known.name, Entry { value, origin, order })
+                    }
+                    Err(cause) => {
+                        return Err(ConfigError::Invalid {
+                            origin,
+                            key,
+                            value,
+                            cause: cause.to_string(),
+                        });
+                    }
+                },
+                (None, Some(Err(what))) => return Err(ConfigError::Unsafe { origin, key, what }),
+                (None, Some(Ok(()))) => values.ignored.push(key),
+                (None, None) if IGNORED_KEYS.lines().any(|ignored| ignored == key) => {
+                    values.ignored.push(key)
+                }
+                (None, None) => {
+                    let known = broker_keys().map(|known| known.name).chain(IGNORED_KEYS.lines());
+                    return Err(ConfigError::Unknown {
+                        origin,
+                        nearest: nearest(&key, known).unwrap_or_default(),
+                        key,
+                    });
+                }
+            }
+        }
+        Ok(values)
+    }
+
+    /// The keys that the user set.
+    pub(super) fn set(&self) -> Configs {
+        self.entries.iter().map(|(key, entry)| ((*key).to_owned(), entry.value.clone())).collect()
+    }
+
+    /// The first of `keys` that the user set, or else the last.
+    pub(super) fn first_set<const N: usize>(&self, keys: [&'static str; N]) -> &'static str {
+        keys.into_iter().find(|key| self.entries.contains_key(key)).unwrap_or(keys[N - 1])
+    }
+
+    /// The user's value or the default. An empty one counts as none.
+    pub(super) fn text(&self, key: &str) -> Option<&str> {
+        let default = || broker_key(key).expect("a known key").default.as_deref();
+        self.entries
+            .get(key)
+            .map(|entry| entry.value.as_str())
+            .or_else(default)
+            .filter(|text| !text.is_empty())
+    }
+
+    pub(super) fn list(&self, key: &str) -> impl Iterator<Item = &str> {
+        split_list(self.text(key).unwrap_or_default())
+    }
+
+    pub(super) fn parse<T: FromStr<Err: Display>>(
+        &self,
+        key: &str,
+    ) -> Result<Option<T>, ConfigError> {
+        self.text(key).map(str::parse).transpose().map_err(|cause| self.invalid(key, cause))
+    }
+
+    /// For a key with a default, whose check has already shown that it is a `T`.
+    pub(super) fn required<T: FromStr>(&self, key: &str) -> T {
+        let value = self.text(key).and_then(|text| text.parse().ok());
+        value.unwrap_or_else(|| panic!("{key} has a default, and its kind fits its type"))
+    }
+
+    pub(super) fn millis(&self, key: &str) -> Duration {
+        Duration::from_millis(self.required(key)).min(TIME_MAX)
+    }
+
+    pub(super) fn invalid(&self, key: &str, cause: impl Display) -> ConfigError {
+        ConfigError::Invalid {
+            origin: self.entries.get(key).map_or("by default", |entry| &entry.origin).to_owned(),
+            key: key.to_owned(),
+            value: self.text(key).unwrap_or_default().to_owned(),
+            cause: cause.to_string(),
+        }
+    }
+}

@@ -1,0 +1,86 @@
+//! The broker's HTTP endpoints.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use axum::extract::{ConnectInfo, State};
+use axum::http::{HeaderMap, StatusCode, header};
+use axum::response::IntoResponse;
+use axum::routing::{get, post};
+use axum::{Json, Router};
+use millrace_engine::HandedOver;
+use prometheus_client::registry::Registry;
+use tokio::net::TcpListener;
+
+use crate::broker::Broker;
+
+const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+
+pub(crate) async fn serve(listener: TcpListener, broker: Arc<Broker>, registry: Registry) {
+    let registry = Arc::new(registry);
+    let routes = Router::new()
+        .route("/healthz", get(async || "alive\n"))
+        .route("/readyz", get(ready))
+        .route("/status", get(async |State(broker): State<Arc<Broker>>| Json(broker.status())))
+        .route("/metrics", get(move || async move { metrics(&registry) }))
+        .route("/drain", post(drain))
+        .with_state(broker);
+    if let Ok(address) = listener.local_addr() {
+        tracing::info!(%address, "serving HTTP");
+    }
+    if let Err(error) =
+        axum::serve(listener, routes.into_make_service_with_connect_info::<SocketAddr>()).await
+    {
+        tracing::error!(%error, "the HTTP listener failed");
+    }
+}
+
+async fn ready(State(broker): State<Arc<Broker>>) -> (StatusCode, String) {
+    match broker.status().awaiting {
+        None => (StatusCode::OK, "ready\n".into()),
+        Some(what) => (StatusCode::SERVICE_UNAVAILABLE, format!("waiting for {what}\n")),
+    }
+}
+
+fn metrics(registry: &Registry) -> impl IntoResponse + use<> {
+    let mut text = String::new();
+    match prometheus_client::encoding::text::encode(&mut text, registry) {
+        Ok(()) => Ok(([(header::CONTENT_TYPE, OPEN_METRICS)], text)),
+        Err(_) => Err(StatusCode::INTERNAL_SERVER_ERROR),
+    }
+}
+
+/// Only for this machine, and not for a web page that someone has open on it.
+async fn drain(
+    State(broker): State<Arc<Broker>>,
+    ConnectInfo(peer): ConnectInfo<SocketAddr>,
+    headers: HeaderMap,
+) -> (StatusCode, String) {
+    if !peer.ip().to_canonical().is_loopback() || headers.contains_key(header::ORIGIN) {
+        return (
+            StatusCode::FORBIDDEN,
+            "a drain is accepted only from the broker's own machine\n".into(),
+        );
+    }
+    let id = broker.id;
+    // A task of its own, so that a caller who gives up does not leave a drain half done.
+    let outcome =
+        tokio::spawn(async move { broker.drain().await }).await.expect("a panic ends the process");
+    match outcome {
+        None => (
+            StatusCode::OK,
+            format!(
+                "broker {id} is not serving, or has controlled.shutdown.enable off: nothing to hand over\n"
+            ),
+        ),
+        Some(Ok(HandedOver { moved, without_successor })) => (
+            StatusCode::OK,
+            format!(
+                "broker {id} is drained: {moved} leaderships moved, {without_successor} left with no successor\n"
+            ),
+        ),
+        Some(Err(error)) => {
+            (StatusCode::SERVICE_UNAVAILABLE, format!("broker {id} could not hand over: {error}\n"))
+        }
+    }
+}

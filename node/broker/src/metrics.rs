@@ -1,0 +1,95 @@
+//! The broker's status as metrics, read at each scrape.
+
+use std::fmt;
+use std::sync::Arc;
+
+use prometheus_client::collector::Collector;
+use prometheus_client::encoding::{DescriptorEncoder, EncodeMetric};
+use prometheus_client::metrics::MetricType;
+use prometheus_client::metrics::counter::ConstCounter;
+use prometheus_client::metrics::gauge::ConstGauge;
+use prometheus_client::registry::Registry;
+
+use crate::broker::Broker;
+use crate::state::State;
+
+pub(crate) fn register(registry: &mut Registry, broker: Arc<Broker>) {
+    registry.register_collector(Box::new(StatusCollector(broker)));
+}
+
+struct StatusCollector(Arc<Broker>);
+
+impl fmt::Debug for StatusCollector {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("StatusCollector")
+    }
+}
+
+impl Collector for StatusCollector {
+    fn encode(&self, mut encoder: DescriptorEncoder<'_>) -> fmt::Result {
+        let status = self.0.status();
+        let mut states = encoder.encode_descriptor(
+            "broker_state",
+            "1 for the state that the broker is in",
+            None,
+            MetricType::Gauge,
+        )?;
+        for state in State::ALL {
+            let labels = [("state", state.to_string())];
+            ConstGauge::new(i64::from(state == status.state))
+                .encode(states.encode_family(&labels)?)?;
+        }
+        let cluster = &status.cluster;
+        let gauges = [
+            ("broker_ready", "1 once the broker serves and has caught up", status.ready.into()),
+            (
+                "active_controller",
+                "1 on the broker that is the controller",
+                cluster.active_controller.into(),
+            ),
+            (
+                "active_brokers",
+                "Brokers in the cluster that are neither fenced nor draining",
+                cluster.active_brokers,
+            ),
+            ("topics", "Topics in the cluster", cluster.topics),
+            ("replicas", "Replicas on this broker", cluster.replicas),
+            ("leaderships", "Partitions that this broker leads", cluster.leaderships),
+            (
+                "catching_up_replicas",
+                "Replicas on this broker that are not in sync",
+                cluster.catching_up,
+            ),
+            (
+                "under_replicated_partitions",
+                "Partitions led here with a replica out of sync",
+                cluster.under_replicated,
+            ),
+            (
+                "under_min_isr_partitions",
+                "Partitions led here that cannot commit",
+                cluster.under_min_isr,
+            ),
+            (
+                "offline_partitions",
+                "Partitions in the cluster without a leader",
+                cluster.offline_partitions,
+            ),
+        ];
+        for (name, help, value) in gauges {
+            ConstGauge::new(value as i64).encode(encoder.encode_descriptor(
+                name,
+                help,
+                None,
+                MetricType::Gauge,
+            )?)?;
+        }
+        let help = "Elections, decided here, of a replica that was not known to be complete";
+        ConstCounter::new(cluster.possible_losses).encode(encoder.encode_descriptor(
+            "possible_losses",
+            help,
+            None,
+            MetricType::Counter,
+        )?)
+    }
+}

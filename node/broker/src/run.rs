@@ -1,0 +1,191 @@
+//! Starts a broker's parts in the order of their dependencies, and stops them in reverse.
+
+use std::io;
+use std::pin::pin;
+use std::sync::Arc;
+
+use millrace_engine::{Engine, JoinError, StopError, Store, StoreError};
+use millrace_log::{DataDir, OpenError};
+use millrace_quorum::{Inbound, NodeId, Quorum};
+use prometheus_client::registry::Registry;
+use tokio::runtime::{Builder, Handle};
+use tokio::sync::mpsc;
+
+use crate::broker::Broker;
+use crate::config::Config;
+use crate::ports::{BindError, ClientPort, Ports};
+use crate::state::State;
+use crate::{http, limits, metrics};
+
+/// Inside the data directory.
+const METADATA_FOLDER: &str = "metadata";
+/// Each sync, and each read from the disk, takes one while it lasts.
+const BLOCKING_THREADS_MAX: usize = 256;
+
+#[derive(Debug, thiserror::Error)]
+pub enum RunError {
+    #[error("cannot start threads: {0}")]
+    Threads(io::Error),
+    #[error(transparent)]
+    Bind(#[from] BindError),
+    #[error(transparent)]
+    Directory(#[from] OpenError),
+    #[error(transparent)]
+    Quorum(#[from] millrace_quorum::StartError),
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    #[error(transparent)]
+    Join(#[from] JoinError),
+    #[error("the metadata log failed: {0}")]
+    Metadata(String),
+    #[error(transparent)]
+    Stop(#[from] StopError),
+}
+
+/// Runs a broker until `stop` resolves, or something fails.
+///
+/// The calling runtime becomes the control plane: Raft, heartbeats and HTTP. The data path gets
+/// threads of its own, so that load never looks like death.
+pub async fn run(mut config: Config, stop: impl Future<Output = ()>) -> Result<(), RunError> {
+    // Whatever is wrong with the ports or the directory is the only line that gets written.
+    let Ports { clients, controller, http } = Ports::bind(&mut config).await?;
+    let directory =
+        Arc::new(DataDir::open(&config.directory, config.id(), limits::open_logs_max())?);
+    let identity = directory.identity();
+    if let (Some(found), Some(expected)) = (identity.cluster_id, config.quorum.cluster)
+        && found != expected
+    {
+        return Err(OpenError::OtherCluster { path: config.directory, found, expected }.into());
+    }
+    let node = NodeId { broker: config.id(), directory: identity.directory_id };
+    let quorum =
+        config.for_quorum(node, identity.cluster_id, directory.path().join(METADATA_FOLDER));
+    let (quorum, followers) = Quorum::start(quorum, controller).await?;
+    let mut threads = Builder::new_multi_thread();
+    threads.thread_name("data").max_blocking_threads(BLOCKING_THREADS_MAX).enable_all();
+    if let Some(count) = config.threads {
+        threads.worker_threads(count);
+    }
+    let data_runtime = threads.build().map_err(RunError::Threads)?;
+
+    let broker = Arc::new(Broker::new(config.id(), config.handover));
+    broker.enter(State::Starting);
+    tracing::info!(version = env!("CARGO_PKG_VERSION"), directory = %config.directory.display(), "Millrace");
+    for key in &config.ignored {
+        tracing::warn!("ignoring {key}: Kafka's key has no meaning here");
+    }
+    let mut registry = Registry::with_prefix("millrace");
+    let kafka_metrics = millrace_kafka::Metrics::register(&mut registry);
+    metrics::register(&mut registry, broker.clone());
+    let http = http.map(|listener| tokio::spawn(http::serve(listener, broker.clone(), registry)));
+
+    let parts = Parts {
+        config,
+        broker: broker.clone(),
+        quorum: quorum.clone(),
+        data: data_runtime.handle().clone(),
+        kafka_metrics,
+    };
+    let outcome = parts.run(directory, clients, followers, stop).await;
+
+    broker.enter(State::ShuttingDown);
+    data_runtime.shutdown_background();
+    quorum.stop().await;
+    http.inspect(|http| http.abort());
+    broker.enter(State::NotRunning);
+    outcome
+}
+
+/// What the data path is started with.
+struct Parts {
+    config: Config,
+    broker: Arc<Broker>,
+    quorum: Quorum,
+    data: Handle,
+    kafka_metrics: millrace_kafka::Metrics,
+}
+
+impl Parts {
+    async fn run(
+        &self,
+        directory: Arc<DataDir>,
+        clients: Vec<ClientPort>,
+        followers: mpsc::Receiver<Inbound>,
+        stop: impl Future<Output = ()>,
+    ) -> Result<(), RunError> {
+        let engine = self.open_logs(directory).await?;
+        // A failure of the engine itself is reported by its stop.
+        let mut end = pin!(async {
+            tokio::select! {
+                () = stop => Ok(()),
+                _ = engine.failed() => Ok(()),
+                cause = self.quorum.failed() => Err(RunError::Metadata(cause)),
+            }
+        });
+        let mut server = None;
+        let outcome = tokio::select! {
+            ended = &mut end => ended,
+            started = self.serve(&engine, clients, followers) => match started {
+                Ok(started) => {
+                    server = Some(started);
+                    self.broker.enter(State::Running);
+                    end.await
+                }
+                Err(error) => Err(error),
+            },
+        };
+
+        self.broker.drain().await;
+        self.broker.enter(State::ShuttingDown);
+        if let Some(server) = server {
+            server.stop().await;
+        }
+        let stopped = engine.stop().await;
+        outcome.and(stopped.map_err(RunError::from))
+    }
+
+    /// Not cut short by a stop: the clean-stop marker is gone by then, and only open logs can earn it back.
+    async fn open_logs(&self, directory: Arc<DataDir>) -> Result<Engine, StoreError> {
+        let (broker, threads) = (self.broker.clone(), self.config.recovery_threads);
+        let open = self.data.spawn_blocking(move || {
+            Store::open(directory, threads, || broker.enter(State::Recovering))
+        });
+        let store = open.await.expect("a panic ends the process")?;
+        let recovery = store.recovery();
+        tracing::info!(
+            logs = recovery.logs,
+            clean = recovery.clean,
+            scanned_bytes = recovery.scanned_bytes,
+            dropped_bytes = recovery.dropped_bytes,
+            "opened the logs"
+        );
+        let _on_data_threads = self.data.enter();
+        let engine = Engine::new(self.config.engine.clone(), store, self.quorum.clone());
+        Ok(self.broker.engine.get_or_init(|| (engine, recovery)).0.clone())
+    }
+
+    async fn serve(
+        &self,
+        engine: &Engine,
+        clients: Vec<ClientPort>,
+        followers: mpsc::Receiver<Inbound>,
+    ) -> Result<millrace_kafka::Server, RunError> {
+        engine.join(followers).await?;
+        // Clients are told of this broker as soon as its fence is lifted, so it listens before that.
+        let listeners = {
+            let _on_data_threads = self.data.enter();
+            clients.into_iter().map(ClientPort::listen).collect::<Result<Vec<_>, _>>()?
+        };
+        engine.activate(&Handle::current()).await;
+        for endpoint in &self.config.engine.endpoints {
+            tracing::info!(listener = endpoint.listener, address = %endpoint.address, "serving Kafka clients");
+        }
+        let _on_data_threads = self.data.enter();
+        Ok(millrace_kafka::Server::start(
+            engine,
+            &self.config.kafka,
+            &self.kafka_metrics,
+            listeners,
+        ))
+    }
+}

@@ -1,0 +1,119 @@
+//! What a broker says of itself, to people and to probes.
+
+use std::sync::atomic::Ordering;
+
+use millrace_engine::{Census, Engine};
+use serde::Serialize;
+
+use crate::broker::Broker;
+use crate::state::State;
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Status {
+    pub(crate) state: State,
+    pub(crate) ready: bool,
+    /// What it is not ready for want of.
+    pub(crate) awaiting: Option<String>,
+    version: &'static str,
+    node_id: i32,
+    #[serde(flatten)]
+    pub(crate) cluster: Cluster,
+}
+
+#[derive(Debug, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Cluster {
+    cluster_id: Option<String>,
+    controller_id: Option<i32>,
+    pub(crate) active_controller: bool,
+    voters: Vec<i32>,
+    /// Whether the metadata survives the loss of a broker.
+    redundant: bool,
+    pub(crate) active_brokers: usize,
+    pub(crate) topics: usize,
+    pub(crate) replicas: usize,
+    pub(crate) leaderships: usize,
+    pub(crate) catching_up: usize,
+    pub(crate) under_replicated: usize,
+    pub(crate) under_min_isr: usize,
+    pub(crate) offline_partitions: usize,
+    pub(crate) possible_losses: u64,
+    recovery: Option<Recovery>,
+}
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Recovery {
+    clean: bool,
+    scanned_bytes: u64,
+    dropped_bytes: u64,
+}
+
+impl Broker {
+    pub(crate) fn status(&self) -> Status {
+        let state = self.state();
+        let engine = self.engine.get();
+        let cluster =
+            engine.map(|(engine, recovery)| describe(engine, recovery)).unwrap_or_default();
+        let awaiting = match (state, engine) {
+            (State::PendingControlledShutdown | State::ShuttingDown | State::NotRunning, _) => {
+                Some("its stop".into())
+            }
+            (_, None) => Some("its logs to open".into()),
+            (State::Running, Some((engine, _))) => self.lag(engine, &cluster),
+            (_, Some((engine, _))) => engine.awaiting().or_else(|| Some("the controller".into())),
+        };
+        Status {
+            state,
+            ready: awaiting.is_none(),
+            awaiting,
+            version: env!("CARGO_PKG_VERSION"),
+            node_id: self.id.0,
+            cluster,
+        }
+    }
+
+    /// A running broker is ready once the cluster could rely on it, were the next one to stop.
+    fn lag(&self, engine: &Engine, cluster: &Cluster) -> Option<String> {
+        if self.caught_up.load(Ordering::Relaxed) {
+            None
+        } else if cluster.catching_up > 0 {
+            Some(format!("{} of its replicas to catch up", cluster.catching_up))
+        } else if !engine.view().image().is_active(self.id) || !engine.quorum().has_settled_in() {
+            Some("its place in the metadata quorum".into())
+        } else {
+            self.caught_up.store(true, Ordering::Relaxed);
+            None
+        }
+    }
+}
+
+fn describe(engine: &Engine, recovery: &millrace_engine::Recovery) -> Cluster {
+    let (view, quorum) = (engine.view(), engine.quorum());
+    let Census { replicas, leaderships, under_replicated, under_min_isr, catching_up, offline } =
+        view.census(engine.id());
+    let mut voters: Vec<_> = quorum.voters().iter().map(|id| id.0).collect();
+    voters.dedup();
+    Cluster {
+        cluster_id: view.image().cluster_id().map(|id| id.to_string()),
+        controller_id: quorum.controller().map(|id| id.0),
+        active_controller: quorum.is_controller(),
+        redundant: voters.len() >= 3,
+        voters,
+        active_brokers: view.image().brokers().filter(|broker| broker.is_active()).count(),
+        topics: view.image().topic_count(),
+        replicas,
+        leaderships,
+        catching_up,
+        under_replicated,
+        under_min_isr,
+        offline_partitions: offline,
+        possible_losses: quorum.possible_losses(),
+        recovery: Some(Recovery {
+            clean: recovery.clean,
+            scanned_bytes: recovery.scanned_bytes,
+            dropped_bytes: recovery.dropped_bytes,
+        }),
+    }
+}

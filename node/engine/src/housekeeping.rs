@@ -1,0 +1,87 @@
+//! The tasks that work for partitions over time. An idle partition is visited only by retention.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use millrace_metadata::controller::ChangeIsr;
+use tokio::time::{sleep, sleep_until, timeout};
+
+use crate::engine::Shared;
+use crate::partition::checkpoint;
+
+pub(crate) const SWEEP_INTERVAL: Duration = Duration::from_millis(250);
+const ISR_CALL_TIMEOUT: Duration = Duration::from_secs(5);
+const ISR_CHANGES_PER_CALL_MAX: usize = 5000;
+
+pub(crate) fn start(shared: &Arc<Shared>) {
+    shared.host.spawn(sweep(shared.clone()));
+    shared.host.spawn(propose(shared.clone()));
+    shared.host.spawn(maintain(shared.clone()));
+}
+
+/// Looks at the partitions that time alone can give work.
+async fn sweep(shared: Arc<Shared>) {
+    let watched = &shared.host.watched;
+    loop {
+        watched.filled().await;
+        sleep(SWEEP_INTERVAL).await;
+        let (view, now) = (shared.view.load_full(), Instant::now());
+        for partition in watched.take() {
+            partition.on_time(view.image(), now);
+            tokio::task::consume_budget().await;
+        }
+    }
+}
+
+/// Sends the leaders' ISR changes to the controller. One that gets no answer is sent again when
+/// the sweep finds it still standing.
+async fn propose(shared: Arc<Shared>) {
+    let host = &shared.host;
+    loop {
+        for due in host.isr_due.next().await.chunks(ISR_CHANGES_PER_CALL_MAX) {
+            let (view, now) = (shared.view.load_full(), Instant::now());
+            let changes: Vec<_> = due
+                .iter()
+                .filter_map(|partition| partition.isr_change(view.image(), now))
+                .collect();
+            if changes.is_empty() {
+                continue;
+            }
+            let request = ChangeIsr { leader: host.settings.id, epoch: host.epoch(), changes };
+            if let Ok((revision, ())) = shared.quorum.call(request, ISR_CALL_TIMEOUT).await {
+                let mut seen = shared.revision.subscribe();
+                _ = timeout(ISR_CALL_TIMEOUT, seen.wait_for(|&seen| seen >= revision)).await;
+            }
+        }
+    }
+}
+
+/// Runs checkpoints and retention, one after the other, so that they never compete for the disk.
+async fn maintain(shared: Arc<Shared>) {
+    let host = &shared.host;
+    // An interval beyond this is as good as never, and would overflow a clock.
+    let interval = host.settings.retention_interval.min(Duration::from_hours(24 * 365));
+    let mut retention_at = tokio::time::Instant::now() + interval;
+    loop {
+        let owned = shared.clone();
+        tokio::select! {
+            biased;
+            () = sleep_until(retention_at) => {
+                host.offload(move || {
+                    let view = owned.view.load_full();
+                    let running = view.partitions.values().take_while(|_| !owned.host.stop.is_cancelled());
+                    running.for_each(|partition| partition.apply_retention());
+                })
+                .await;
+                retention_at = tokio::time::Instant::now() + interval;
+            }
+            due = host.checkpoints_due.next() => {
+                host.offload(move || {
+                    checkpoint(&owned.directory, &due);
+                    due.iter().for_each(|partition| partition.free_deleted());
+                })
+                .await;
+            }
+        }
+    }
+}

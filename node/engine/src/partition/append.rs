@@ -1,0 +1,160 @@
+//! A client's write.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Instant;
+
+use bytes::Bytes;
+use millrace_metadata::config::TopicSettings;
+use millrace_replica::{Admission, NotAdmitted, Written};
+use millrace_wire::Offset;
+use millrace_wire::batch::{BatchError, BatchRules, CheckedBatch, Recompression, Timestamps};
+
+use super::wait::Goal;
+use super::{Partition, Pending, State};
+use crate::unix_millis;
+
+/// Who must have a write before it is acknowledged.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Acks {
+    None,
+    Leader,
+    All,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum AppendError {
+    #[error(transparent)]
+    Batch(#[from] BatchError),
+    #[error(transparent)]
+    NotAdmitted(#[from] NotAdmitted),
+    #[error("the batch has {size} bytes, and the topic's segment.bytes is {limit}")]
+    LargerThanSegment { size: usize, limit: u64 },
+    #[error("this broker has no transactions")]
+    Transactional,
+    #[error(
+        "this broker hears from neither the controller nor its followers, and may have been replaced"
+    )]
+    Isolated,
+    #[error("the broker cannot write to its disk")]
+    Storage,
+}
+
+pub struct Receipt {
+    pub base: Offset,
+    /// 0 for a retry of a batch that the log has.
+    pub new_records: u64,
+    /// The time that the broker gave the records, if the topic has it do so.
+    pub append_time_ms: Option<i64>,
+    pub log_start: Offset,
+    /// What the acknowledgement has to wait for.
+    pub pending: Option<Pending>,
+}
+
+impl Partition {
+    /// `follows_refusal` says that the producer's previous batch was turned away, and will come again.
+    pub fn append(
+        self: &Arc<Self>,
+        bytes: Bytes,
+        acks: Acks,
+        follows_refusal: bool,
+    ) -> Result<Receipt, AppendError> {
+        let settings = self.settings.load();
+        let now_ms = unix_millis();
+        let batch = self.check(bytes, &settings, now_ms)?;
+        self.update(|state| {
+            let now = Instant::now();
+            let admission =
+                state.replica.admit(batch.header(), acks == Acks::All, follows_refusal)?;
+            if self.is_isolated(state, now) {
+                return Err(AppendError::Isolated);
+            }
+            let (written, new_records) = match admission {
+                Admission::Duplicate(written) => (written, 0),
+                Admission::Append => {
+                    (self.write(state, &batch, now, now_ms)?, batch.header().record_count as u64)
+                }
+            };
+            let goal = match acks {
+                Acks::None => None,
+                Acks::All => Some(Goal::Committed),
+                // The next leader is about to take over, and has only what was replicated.
+                Acks::Leader if self.host.draining.load(Ordering::SeqCst) => Some(Goal::Replicated),
+                Acks::Leader => Some(Goal::Stored),
+            };
+            Ok(Receipt {
+                base: written.base,
+                new_records,
+                append_time_ms: settings.log_append_time.then_some(written.timestamp),
+                log_start: state.replica.span().start,
+                pending: goal.and_then(|goal| self.pending(state, goal, written.end)),
+            })
+        })
+    }
+
+    fn check(
+        &self,
+        bytes: Bytes,
+        settings: &TopicSettings,
+        now_ms: i64,
+    ) -> Result<CheckedBatch, AppendError> {
+        let rules = BatchRules {
+            batch_bytes_max: settings.batch_bytes_max,
+            decompressed_bytes_max: self.host.settings.decompressed_bytes_max,
+            require_keys: settings.compact,
+            timestamps: if settings.log_append_time {
+                Timestamps::LogAppend { now: now_ms }
+            } else {
+                Timestamps::Create {
+                    earliest: now_ms.saturating_sub(settings.timestamp_before_max_ms),
+                    latest: now_ms.saturating_add(settings.timestamp_after_max_ms),
+                }
+            },
+            compression: settings
+                .codec
+                .map(|codec| Recompression { codec: codec.compression, level: codec.level }),
+        };
+        let batch = CheckedBatch::parse(bytes, &rules)?;
+        match batch.header() {
+            header if header.is_transactional() => Err(AppendError::Transactional),
+            header if header.size as u64 > settings.segment_bytes => {
+                Err(AppendError::LargerThanSegment {
+                    size: header.size,
+                    limit: settings.segment_bytes,
+                })
+            }
+            _ => Ok(batch),
+        }
+    }
+
+    fn write(
+        &self,
+        state: &mut State,
+        batch: &CheckedBatch,
+        now: Instant,
+        now_ms: i64,
+    ) -> Result<Written, AppendError> {
+        let epoch = state.replica.partition().leader_epoch;
+        let quick = state.log.append_is_quick(batch.header().size, now_ms);
+        match self.host.write(quick, now, || state.log.append(batch, epoch, now_ms)) {
+            Ok(header) => {
+                state.replica.appended(&header, now, now_ms);
+                self.store_unless_sync_is_due(state);
+                Ok(Written::from(&header))
+            }
+            Err(error) => {
+                self.storage_failed(state, error);
+                Err(AppendError::Storage)
+            }
+        }
+    }
+
+    /// Epochs keep a replaced leader from committing, but not from acknowledging `acks=1`. So a
+    /// leader needs recent word, from the controller or from its whole ISR, that it still leads.
+    fn is_isolated(&self, state: &State, now: Instant) -> bool {
+        let session = self.host.settings.session_timeout;
+        let heard = |(id, _)| state.feeds.iter().any(|feed| feed.vouches(id, session, now));
+        !self.host.confirmed.is_within(session, now)
+            && !state.replica.in_sync_followers().all(heard)
+    }
+}

@@ -1,0 +1,211 @@
+//! A follower's side of replication: taking the leader's records, and saying how far it has come.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use millrace_log::CopyError;
+use millrace_replica::{Ack, Correction, History, Push, Reaction, Repair};
+use millrace_wire::batch::batches;
+use millrace_wire::{LeaderEpoch, Offset};
+
+use super::{Partition, State};
+use crate::replication::{ToLeader, Upstream};
+use crate::store::{restore, span_of};
+use crate::unix_millis;
+
+/// A follower's link to its leader.
+pub(super) struct Source {
+    upstream: Arc<Upstream>,
+    /// A new round is to be opened.
+    follow_due: bool,
+    acked: Option<Ack>,
+    queued: bool,
+    /// A throttle holds the acknowledgement back.
+    held: bool,
+}
+
+/// What came of a push.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Copied {
+    Done,
+    /// Its acknowledgement waits for `release_ack`.
+    Throttled,
+}
+
+impl Partition {
+    pub(super) fn follow(self: &Arc<Self>, state: &mut State, upstream: Arc<Upstream>) {
+        upstream.add(self);
+        state.source =
+            Some(Source { upstream, follow_due: true, acked: None, queued: false, held: false });
+    }
+
+    pub(super) fn leave_source(&self, state: &mut State, epoch: LeaderEpoch) {
+        if let Some(source) = state.source.take() {
+            source.upstream.remove(self.id, epoch);
+        }
+    }
+
+    /// Opens a new round, as every new connection needs.
+    pub(crate) fn follow_again(self: &Arc<Self>) {
+        self.update(State::follow_again);
+    }
+
+    /// Ignores the leader until `follow_again`. Returns whether the replica follows at all.
+    pub(crate) fn suspend(&self) -> bool {
+        // A round that the leader is never told of gets no pushes.
+        self.state.lock().replica.follow(self.host.epoch()).is_some()
+    }
+
+    /// Part of every update: queues the partition if it has something to tell its leader.
+    pub(super) fn schedule_reply(self: &Arc<Self>, state: &mut State) {
+        let Some(source) = state.source.as_mut().filter(|source| !source.queued) else { return };
+        let ack = state.replica.ack(self.host.epoch());
+        if source.follow_due || (!source.held && ack.is_some() && ack != source.acked) {
+            source.queued = true;
+            source.upstream.due.push(self.clone());
+        }
+    }
+
+    pub(crate) fn reply(&self, upstream: &Arc<Upstream>) -> Option<ToLeader> {
+        let state = &mut *self.state.lock();
+        let source =
+            state.source.as_mut().filter(|source| Arc::ptr_eq(&source.upstream, upstream))?;
+        source.queued = false;
+        if std::mem::take(&mut source.follow_due) {
+            source.acked = None;
+            return Some(ToLeader::Follow(self.id, state.replica.follow(self.host.epoch())?));
+        }
+        source.acked = state.replica.ack(self.host.epoch());
+        Some(ToLeader::Ack(self.id, source.acked?))
+    }
+
+    /// An error says that the records are not what a leader would send.
+    pub(crate) fn on_push(
+        self: &Arc<Self>,
+        push: &Push,
+        records: &[u8],
+        throttle_is_set: bool,
+    ) -> Result<Copied, String> {
+        if let Some(base) = self.earlier_start(push, records) {
+            tokio::task::block_in_place(|| {
+                self.repair(|state| {
+                    (state.replica.on_push(push) == Reaction::Append).then_some(Repair::Reset(base))
+                })
+            });
+            return self.take_push(&Push { from: base, ..*push }, records, throttle_is_set);
+        }
+        self.take_push(push, records, throttle_is_set)
+    }
+
+    /// The leader's log may start inside a batch. An empty follower then starts at that batch.
+    fn earlier_start(&self, push: &Push, records: &[u8]) -> Option<Offset> {
+        let base = batches(records).next()?.ok()?.header.base_offset;
+        (base < push.from && self.state.lock().log.size_bytes() == 0).then_some(base)
+    }
+
+    fn take_push(
+        self: &Arc<Self>,
+        push: &Push,
+        records: &[u8],
+        throttle_is_set: bool,
+    ) -> Result<Copied, String> {
+        self.update(|state| {
+            match state.replica.on_push(push) {
+                Reaction::Append => {}
+                Reaction::Ignore => return Ok(Copied::Done),
+                Reaction::FollowAgain => {
+                    state.follow_again();
+                    return Ok(Copied::Done);
+                }
+            }
+            if !records.is_empty() {
+                self.copy(state, records)?;
+            }
+            let start = state.replica.took(push);
+            if start > state.replica.span().start {
+                state.advance_start(start);
+            }
+            let me = self.host.settings.id;
+            let throttled = throttle_is_set
+                && !records.is_empty()
+                && !state.replica.partition().isr.contains(&me)
+                && self.settings.load().follower_throttled.contains(self.id.index, me);
+            let held = state.source.as_mut().filter(|_| throttled).map(|source| source.held = true);
+            Ok(if held.is_some() { Copied::Throttled } else { Copied::Done })
+        })
+    }
+
+    fn copy(&self, state: &mut State, records: &[u8]) -> Result<(), String> {
+        if !state.replica.fits(batches(records).flatten().map(|batch| batch.header)) {
+            return Err("their leader epochs do not fit".into());
+        }
+        let (now, now_ms) = (Instant::now(), unix_millis());
+        let State { replica, log, .. } = state;
+        let quick = log.append_is_quick(records.len(), now_ms);
+        let copy =
+            || log.append_copied(records, now_ms, |batch| replica.appended(batch, now, now_ms));
+        self.host.write(quick, now, copy).map_err(|error| {
+            let cause = error.to_string();
+            if let CopyError::Write(error) = error {
+                self.storage_failed(state, error);
+            }
+            cause
+        })
+    }
+
+    pub(crate) fn release_ack(self: &Arc<Self>) {
+        self.update(|state| state.source.as_mut().map(|source| source.held = false));
+    }
+
+    pub(crate) fn on_correction(self: &Arc<Self>, correction: Correction) {
+        let partition = self.clone();
+        drop(self.host.offload(move || {
+            partition.repair(|state| {
+                state.replica.on_correction(&correction).inspect(|_| state.follow_again())
+            });
+        }));
+    }
+
+    /// Cuts the log. The state stays locked throughout, so that the replica cannot come to lead
+    /// between the decision and the cut. Blocks on the disk.
+    fn repair(self: &Arc<Self>, decide: impl FnOnce(&mut State) -> Option<Repair>) {
+        let _turn = self.maintenance.lock();
+        self.update(|state| {
+            let Some(repair) = decide(state) else { return };
+            let before = span_of(&state.log);
+            let history = match repair {
+                Repair::Reset(start) => state
+                    .log
+                    .reset(start)
+                    .map(|()| History::starting_at(start))
+                    .map_err(|e| e.to_string()),
+                Repair::Truncate(end) => (state.log.truncate(end).map_err(|e| e.to_string()))
+                    .and_then(|()| restore(&state.log).map_err(|e| e.to_string()))
+                    .map(|(history, _)| history),
+            };
+            match history {
+                Ok(history) => state.replica.repaired(span_of(&state.log), history),
+                Err(cause) => {
+                    // The rules and the log may no longer agree, so neither may be used or stored.
+                    state.replica.resign();
+                    state.upkeep.retired = true;
+                    return self.host.fail(cause);
+                }
+            }
+            if before.start < before.end {
+                tracing::info!(
+                    topic = &*self.topic, partition = self.id.index, ?repair, was = %before.end,
+                    "dropped records that the leader does not have"
+                );
+            }
+        });
+    }
+}
+
+impl State {
+    fn follow_again(&mut self) {
+        if let Some(source) = &mut self.source {
+            source.follow_due = true;
+        }
+    }
+}

@@ -1,0 +1,172 @@
+//! A follower's end of a replication connection, which it opens again whenever it breaks.
+
+use std::io;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use foldhash::HashMap;
+use millrace_metadata::PartitionId;
+use millrace_wire::{BrokerId, LeaderEpoch};
+use parking_lot::Mutex;
+use tokio::net::TcpStream;
+use tokio::net::tcp::ReadHalf;
+use tokio::sync::Notify;
+use tokio::time::{MissedTickBehavior, interval, sleep, sleep_until};
+
+use super::frame::{self, Reader, Stint, ToFollower, ToLeader};
+use crate::Partition;
+use crate::clock::Moment;
+use crate::engine::Shared;
+use crate::partition::Copied;
+use crate::queue::Queue;
+
+const RECONNECT_PAUSE_MIN: Duration = Duration::from_millis(10);
+const RECONNECT_PAUSE_MAX: Duration = Duration::from_millis(500);
+
+/// The partitions that follow one leader.
+pub(crate) struct Upstream {
+    leader: BrokerId,
+    partitions: Mutex<HashMap<PartitionId, Arc<Partition>>>,
+    added: Notify,
+    /// Those with something to say.
+    pub(crate) due: Queue<Arc<Partition>>,
+    left: Queue<ToLeader>,
+}
+
+impl Upstream {
+    pub(super) fn new(leader: BrokerId) -> Self {
+        let (partitions, added, due, left) = Default::default();
+        Self { leader, partitions, added, due, left }
+    }
+
+    pub(crate) fn add(&self, partition: &Arc<Partition>) {
+        self.partitions.lock().insert(partition.id(), partition.clone());
+        self.added.notify_one();
+    }
+
+    pub(crate) fn remove(&self, id: PartitionId, epoch: LeaderEpoch) {
+        self.partitions.lock().remove(&id);
+        self.left.push(ToLeader::Leave(id, epoch));
+    }
+}
+
+pub(super) async fn run(shared: Arc<Shared>, upstream: Arc<Upstream>) {
+    let mut pause = RECONNECT_PAUSE_MIN;
+    loop {
+        while upstream.partitions.lock().is_empty() {
+            upstream.added.notified().await;
+        }
+        let began = Instant::now();
+        if let Err(error) = connect_and_copy(&shared, &upstream).await {
+            tracing::debug!(leader = %upstream.leader, %error, "the connection to a leader ended");
+        }
+        pause = if began.elapsed() > RECONNECT_PAUSE_MAX {
+            RECONNECT_PAUSE_MIN
+        } else {
+            (pause * 2).min(RECONNECT_PAUSE_MAX)
+        };
+        // A new partition to follow means that the leader is there.
+        tokio::select! {
+            () = sleep(pause) => {}
+            () = upstream.added.notified() => {}
+        }
+    }
+}
+
+async fn connect_and_copy(shared: &Arc<Shared>, upstream: &Arc<Upstream>) -> io::Result<()> {
+    // They concern a connection that is gone.
+    upstream.left.take();
+    let address =
+        shared.view.load().image.broker(upstream.leader).map(|leader| leader.peer_address.clone());
+    let address = address.ok_or_else(|| io::Error::other("the leader is not registered"))?;
+    let (mut stream, answered) =
+        shared.quorum.open_replication(&address).await.map_err(io::Error::other)?;
+    if answered != upstream.leader {
+        return Err(io::Error::other(format!("broker {answered} answers at {address}")));
+    }
+    let partitions: Vec<_> = upstream.partitions.lock().values().cloned().collect();
+    partitions.iter().for_each(Partition::follow_again);
+    drop(partitions);
+
+    let (reader, writer) = stream.split();
+    let heard = Moment::default();
+    tokio::select! {
+        biased;
+        ended = copy(shared, upstream, reader, &heard) => ended,
+        ended = reply(shared, upstream, writer.as_ref()) => ended,
+        ended = frame::silence(&heard, shared.host.settings.session_timeout) => ended,
+    }
+}
+
+async fn copy(
+    shared: &Arc<Shared>,
+    upstream: &Upstream,
+    socket: ReadHalf<'_>,
+    heard: &Moment,
+) -> io::Result<()> {
+    let mut reader = Reader::new(socket, heard);
+    let mut stint = Stint::default();
+    let find = |id| upstream.partitions.lock().get(&id).cloned();
+    loop {
+        let (messages, records) = reader.read::<ToFollower>().await?;
+        let throttle = shared.view.load().follower_throttle;
+        let mut rest = &records[..];
+        for message in messages {
+            match message {
+                ToFollower::Correct(id, correction) => {
+                    _ = find(id).inspect(|partition| partition.on_correction(correction))
+                }
+                ToFollower::Push(id, push, bytes) => {
+                    let records = rest
+                        .split_off(..bytes)
+                        .ok_or_else(|| io::Error::other("a frame lacks its records"))?;
+                    let Some(partition) = find(id) else { continue };
+                    match (partition.on_push(&push, records, throttle.is_some()), throttle) {
+                        (Ok(Copied::Throttled), Some(rate)) => {
+                            let paid = shared.links.received.charge(bytes, rate);
+                            shared.host.spawn(async move {
+                                sleep_until(paid).await;
+                                partition.release_ack();
+                            });
+                        }
+                        (Ok(_), _) => {}
+                        (Err(cause), _) => refuse(shared, upstream.leader, partition, &cause),
+                    }
+                }
+            }
+        }
+        stint.spend(records.len()).await;
+    }
+}
+
+/// Records that cannot be stored stop their partition for a while, and no other.
+fn refuse(shared: &Shared, leader: BrokerId, partition: Arc<Partition>, cause: &str) {
+    let (topic, index) = (partition.topic(), partition.id().index);
+    shared.host.complain(format_args!(
+        "cannot copy records of {topic}-{index} from broker {leader}: {cause}"
+    ));
+    if partition.suspend() {
+        shared.host.spawn(async move {
+            sleep(RECONNECT_PAUSE_MAX).await;
+            partition.follow_again();
+        });
+    }
+}
+
+async fn reply(shared: &Shared, upstream: &Arc<Upstream>, socket: &TcpStream) -> io::Result<()> {
+    let settings = &shared.host.settings;
+    let mut signs_of_life = interval(settings.heartbeat_interval);
+    signs_of_life.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    loop {
+        tokio::select! {
+            biased;
+            () = upstream.due.filled() => {}
+            () = upstream.left.filled() => {}
+            _ = signs_of_life.tick() => {}
+        }
+        let mut messages = upstream.left.take();
+        messages
+            .extend(upstream.due.take().iter().filter_map(|partition| partition.reply(upstream)));
+        frame::write(socket, &messages, Vec::new(), settings.session_timeout).await?;
+    }
+}

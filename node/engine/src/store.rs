@@ -1,0 +1,169 @@
+//! Opens the logs of a data directory, and keeps a replica's derived state in its checkpoints.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use foldhash::HashMap;
+use millrace_log::{Config, DataDir, IoError, Log, LogName, ReadError, RecoverError, Recovered};
+use millrace_metadata::config::TopicSettings;
+use millrace_metadata::{BrokerEpoch, PartitionId};
+use millrace_replica::{History, Replica, Span};
+use millrace_wire::Offset;
+use parking_lot::Mutex;
+
+use crate::unix_millis;
+
+const STATE_VERSION: u8 = 1;
+
+#[derive(Debug, thiserror::Error)]
+pub enum StoreError {
+    #[error(transparent)]
+    Io(#[from] IoError),
+    #[error(transparent)]
+    Recover(#[from] RecoverError),
+    #[error(transparent)]
+    Read(#[from] ReadError),
+    #[error("the replica state in {} is of a format that this release cannot read", .0.display())]
+    State(PathBuf),
+}
+
+/// What opening the logs found.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Recovery {
+    /// Whether the logs are known to be as the last process left them.
+    pub clean: bool,
+    pub logs: usize,
+    pub scanned_bytes: u64,
+    pub dropped_bytes: u64,
+}
+
+/// A log, and what is derived from it.
+pub(crate) struct Opened {
+    pub(crate) log: Log,
+    pub(crate) history: History,
+    pub(crate) high_watermark: Offset,
+}
+
+impl Opened {
+    pub(crate) fn empty(log: Log) -> Self {
+        Self { log, history: History::default(), high_watermark: Offset(0) }
+    }
+}
+
+/// A data directory whose logs are open, and wait for the metadata to say what they are.
+pub struct Store {
+    pub(crate) directory: Arc<DataDir>,
+    pub(crate) logs: HashMap<PartitionId, Opened>,
+    /// The epoch of the last process, if it stopped cleanly and nothing is missing since.
+    pub(crate) clean_stop: Option<BrokerEpoch>,
+    recovery: Recovery,
+}
+
+impl Store {
+    /// Blocks on the disk. Calls `recovering` first if the last stop was not clean.
+    pub fn open(
+        directory: Arc<DataDir>,
+        threads: usize,
+        recovering: impl FnOnce(),
+    ) -> Result<Self, StoreError> {
+        let clean_stop = directory.take_clean_stop()?.map(BrokerEpoch);
+        let marked = clean_stop.is_some();
+        let never_joined = directory.identity().cluster_id.is_none();
+        if !marked && !never_joined {
+            recovering();
+        }
+        let names = Mutex::new(directory.stored());
+        let open_some = || {
+            let next = || names.lock().pop();
+            let opened = std::iter::from_fn(next).map(|name| open(&directory, &name, marked));
+            opened.collect::<Result<Vec<_>, _>>().inspect_err(|_| names.lock().clear())
+        };
+        let shares = std::thread::scope(|scope| {
+            let helpers: Vec<_> = (1..threads).map(|_| scope.spawn(open_some)).collect();
+            let own = open_some();
+            let theirs = helpers
+                .into_iter()
+                .map(|helper| helper.join().expect("opening a log does not panic"));
+            theirs.chain([own]).collect::<Result<Vec<_>, _>>()
+        })?;
+
+        let mut recovery = Recovery { clean: marked || never_joined, ..Recovery::default() };
+        let mut logs = HashMap::default();
+        for (opened, recovered) in shares.into_iter().flatten() {
+            recovery.logs += 1;
+            recovery.scanned_bytes += recovered.scanned_bytes;
+            recovery.dropped_bytes += recovered.dropped_bytes;
+            recovery.clean &= recovered.lost_synced_data.is_none() && recovered.dropped_bytes == 0;
+            report(&opened.log, &recovered);
+            let name = opened.log.name();
+            logs.insert(PartitionId { topic: name.topic_id, index: name.partition }, opened);
+        }
+        Ok(Self { directory, logs, clean_stop: clean_stop.filter(|_| recovery.clean), recovery })
+    }
+
+    pub fn recovery(&self) -> Recovery {
+        self.recovery
+    }
+}
+
+fn open(
+    directory: &DataDir,
+    name: &LogName,
+    clean: bool,
+) -> Result<(Opened, Recovered), StoreError> {
+    let (log, recovered) = directory.open_log(name, Config::default(), clean)?;
+    let (history, high_watermark) = restore(&log)?;
+    Ok((Opened { log, history, high_watermark }, recovered))
+}
+
+fn report(log: &Log, recovered: &Recovered) {
+    if let Some(loss) = &recovered.lost_synced_data {
+        tracing::error!(
+            file = %loss.path.display(), from = %loss.offsets.start, to = %loss.offsets.end,
+            "records that had been on disk are missing"
+        );
+    } else if recovered.dropped_bytes > 0 {
+        tracing::warn!(log = %log.name(), bytes = recovered.dropped_bytes, end = %log.end_offset(), "cut off a torn tail");
+    }
+    if recovered.lost_checkpoint {
+        tracing::warn!(log = %log.name(), "the checkpoint was damaged, so the whole log was scanned");
+    }
+}
+
+/// Rebuilds the history of a log, and finds a high watermark that it once had. Blocks on the disk.
+pub(crate) fn restore(log: &Log) -> Result<(History, Offset), StoreError> {
+    let replay = log.replay()?;
+    let (mut history, high_watermark) = match replay.state() {
+        None => (History::starting_at(log.start_offset()), log.start_offset()),
+        Some(state) => state
+            .strip_prefix(&[STATE_VERSION])
+            .and_then(|state| postcard::from_bytes(state).ok())
+            .ok_or_else(|| StoreError::State(log.path().to_owned()))?,
+    };
+    let now_ms = unix_millis();
+    replay.for_each(|batch| history.observe(batch, now_ms))?;
+    Ok((history, high_watermark))
+}
+
+/// What `restore` reads.
+pub(crate) fn state_of(replica: &Replica) -> Bytes {
+    let state = (replica.history(), replica.high_watermark());
+    postcard::to_extend(&state, vec![STATE_VERSION]).expect("these types always serialize").into()
+}
+
+pub(crate) fn span_of(log: &Log) -> Span {
+    Span { start: log.start_offset(), end: log.end_offset() }
+}
+
+pub(crate) fn log_config(settings: &TopicSettings) -> Config {
+    Config {
+        segment_bytes: settings.segment_bytes,
+        segment_age: settings.segment_age,
+        segment_jitter: settings.segment_jitter,
+        index_interval_bytes: settings.index_interval_bytes,
+        index_bytes_max: settings.index_bytes_max,
+        retention_age: settings.retention_age,
+        retention_bytes: settings.retention_bytes,
+    }
+}

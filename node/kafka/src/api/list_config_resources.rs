@@ -1,0 +1,35 @@
+//! ListConfigResources: the topics and brokers, which are what has configs.
+
+use millrace_wire::ErrorCode;
+use millrace_wire::messages::list_config_resources::{
+    ListConfigResourcesRequest, ListConfigResourcesResponse, Resource,
+};
+
+use super::describe_configs::{BROKER, TOPIC};
+use crate::server::Context;
+
+/// Kafka's other types, of which there is no resource here: loggers, client metrics and groups.
+const EMPTY_TYPES: [i8; 3] = [8, 16, 32];
+
+pub(super) async fn answer(
+    context: &Context,
+    version: i16,
+    request: ListConfigResourcesRequest,
+) -> ListConfigResourcesResponse {
+    let types = request.resource_types;
+    let mut response = ListConfigResourcesResponse::default();
+    if types.iter().any(|kind| ![TOPIC, BROKER].contains(kind) && !EMPTY_TYPES.contains(kind)) {
+        response.error_code = ErrorCode::UNSUPPORTED_VERSION;
+        return response;
+    }
+    // Version 0 asks for client metrics only.
+    let wanted = |kind| version > 0 && (types.is_empty() || types.contains(&kind));
+    let view = context.engine.view();
+    let topics = view.image().topics().map(|topic| (TOPIC, topic.name.to_string()));
+    let brokers = view.image().brokers().map(|broker| (BROKER, broker.id.to_string()));
+    let resources = topics.chain(brokers).filter(|&(kind, _)| wanted(kind));
+    response.config_resources = resources
+        .map(|(resource_type, name)| Resource { resource_name: name.into(), resource_type })
+        .collect();
+    response
+}

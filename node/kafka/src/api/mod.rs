@@ -1,0 +1,88 @@
+//! The table of served APIs.
+
+mod alter_configs;
+mod api_versions;
+mod controller;
+mod create_partitions;
+mod create_topics;
+mod delete_records;
+mod delete_topics;
+mod describe_cluster;
+mod describe_configs;
+mod describe_log_dirs;
+mod describe_quorum;
+mod describe_topic_partitions;
+mod elect_leaders;
+pub(crate) mod fetch;
+mod find_coordinator;
+mod init_producer_id;
+mod list_config_resources;
+mod list_offsets;
+mod metadata;
+mod offset_for_leader_epoch;
+pub(crate) mod produce;
+mod reassignments;
+mod unregister_broker;
+
+use bytes::Bytes;
+use millrace_wire::{ApiKey, Output, Request, RequestHeader, decode_request, encode_response};
+
+use crate::connection::Close;
+use crate::server::Context;
+
+/// Decodes a request, runs its handler, and encodes the response.
+async fn exchange<R: Request, F: Future<Output = R::Response>>(
+    context: &Context,
+    header: &RequestHeader,
+    body: Bytes,
+    output: &mut Output,
+    handler: impl FnOnce(R) -> F,
+) -> Result<(), Close> {
+    let response =
+        handler(decode_request(body, header.api_version, context.budget.elements_max())?).await;
+    Ok(encode_response::<R>(output, header.correlation_id, header.api_version, &response)?)
+}
+
+/// Answers any request but Produce and Fetch, which need the state of their connection.
+pub(crate) async fn answer(
+    context: &Context,
+    header: &RequestHeader,
+    body: Bytes,
+    output: &mut Output,
+) -> Result<(), Close> {
+    let version = header.api_version;
+    macro_rules! with {
+        ($handler:path) => {
+            exchange(context, header, body, output, |request| $handler(context, version, request))
+                .await
+        };
+    }
+    match header.api_key {
+        ApiKey::Produce | ApiKey::Fetch => unreachable!("the connection serves these itself"),
+        ApiKey::ApiVersions if !header.api_key.versions().contains(&version) => {
+            api_versions::refuse(header, output)
+        }
+        ApiKey::ApiVersions => with!(api_versions::answer),
+        ApiKey::AlterConfigs => with!(alter_configs::replace),
+        ApiKey::AlterPartitionReassignments => with!(reassignments::alter),
+        ApiKey::CreatePartitions => with!(create_partitions::answer),
+        ApiKey::CreateTopics => with!(create_topics::answer),
+        ApiKey::DeleteRecords => with!(delete_records::answer),
+        ApiKey::DeleteTopics => with!(delete_topics::answer),
+        ApiKey::DescribeCluster => with!(describe_cluster::answer),
+        ApiKey::DescribeConfigs => with!(describe_configs::answer),
+        ApiKey::DescribeLogDirs => with!(describe_log_dirs::answer),
+        ApiKey::DescribeQuorum => with!(describe_quorum::answer),
+        ApiKey::DescribeTopicPartitions => with!(describe_topic_partitions::answer),
+        ApiKey::ElectLeaders => with!(elect_leaders::answer),
+        ApiKey::FindCoordinator => with!(find_coordinator::answer),
+        ApiKey::IncrementalAlterConfigs => with!(alter_configs::edit),
+        ApiKey::InitProducerId => with!(init_producer_id::answer),
+        ApiKey::ListConfigResources => with!(list_config_resources::answer),
+        ApiKey::ListOffsets => with!(list_offsets::answer),
+        ApiKey::ListPartitionReassignments => with!(reassignments::list),
+        ApiKey::Metadata => with!(metadata::answer),
+        ApiKey::OffsetForLeaderEpoch => with!(offset_for_leader_epoch::answer),
+        ApiKey::UnregisterBroker => with!(unregister_broker::answer),
+    }
+}

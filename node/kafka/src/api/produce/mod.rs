@@ -1,0 +1,232 @@
+//! Produce: appends each partition's batch at once, and answers when all have settled.
+
+mod gaps;
+
+use std::task::{Poll, Waker, ready};
+use std::time::Duration;
+
+use bytes::Bytes;
+pub(crate) use gaps::Gaps;
+use millrace_engine::{Acks, AppendError, Commit, Pending, View};
+use millrace_metadata::{Topic, topic_name};
+use millrace_wire::batch::{BatchHeader, Compression};
+use millrace_wire::messages::produce::{
+    CurrentLeader, NodeEndpoint, ProduceRequest, ProduceResponse, RecordError, ResponsePartition,
+    ResponseTopic,
+};
+use millrace_wire::{EncodeError, ErrorCode, Output, Records, RequestHeader, Str, encode_response};
+use tokio::time::Instant;
+
+use crate::codes;
+use crate::lookup::{self, Hints, Node};
+use crate::server::Context;
+
+/// The first version whose batches have today's format.
+const FIRST_VERSION: i16 = 3;
+const FIRST_ZSTD_VERSION: i16 = 7;
+
+/// A request whose batches are appended, or refused.
+pub(crate) struct Produced {
+    correlation_id: i32,
+    version: i16,
+    acks: i16,
+    pub(crate) deadline: Instant,
+    response: ProduceResponse,
+    partitions: usize,
+    /// Each with the position of its topic and partition in the response.
+    pending: Vec<(usize, usize, Pending)>,
+}
+
+pub(crate) fn append(
+    context: &Context,
+    gaps: &mut Gaps,
+    header: &RequestHeader,
+    request: ProduceRequest,
+) -> Produced {
+    let version = header.api_version;
+    let acks = match request.acks {
+        _ if version < FIRST_VERSION => Err(ErrorCode::UNSUPPORTED_VERSION),
+        -1 => Ok(Acks::All),
+        0 => Ok(Acks::None),
+        1 => Ok(Acks::Leader),
+        _ => Err(ErrorCode::INVALID_REQUIRED_ACKS),
+    };
+    let view = context.engine.view();
+    let mut produced = Produced {
+        correlation_id: header.correlation_id,
+        version,
+        acks: request.acks,
+        deadline: Instant::now() + Duration::from_millis(request.timeout_ms.max(0) as u64),
+        response: ProduceResponse {
+            responses: Vec::with_capacity(request.topic_data.len()),
+            ..Default::default()
+        },
+        partitions: 0,
+        pending: Vec::new(),
+    };
+    for asked in request.topic_data {
+        let topic = lookup::topic(view.image(), &asked.name, asked.topic_id);
+        let mut results = Vec::with_capacity(asked.partition_data.len());
+        for partition in asked.partition_data {
+            let bytes = if let Some(Records::Bytes(bytes)) = partition.records {
+                bytes
+            } else {
+                Bytes::new()
+            };
+            let batch = BatchHeader::parse(&bytes).ok();
+            let place = (&*asked.name, asked.topic_id, partition.index);
+            let write = Write {
+                version,
+                batch,
+                bytes,
+                index: partition.index,
+                follows_refusal: gaps.precede(place, batch),
+            };
+            let (result, pending) = match acks.and_then(|acks| Ok((acks, topic?))) {
+                Ok((acks, topic)) => write.append(context, &view, topic, acks),
+                Err(code) => (failed(partition.index, code), None),
+            };
+            gaps.note(place, batch, result.error_code);
+            produced.pending.extend(
+                pending.map(|pending| (produced.response.responses.len(), results.len(), pending)),
+            );
+            results.push(result);
+        }
+        produced.partitions += results.len();
+        // A name from the request would keep the whole frame in memory until the answer.
+        let name = if produced.pending.is_empty() { asked.name } else { Str::from(&*asked.name) };
+        produced.response.responses.push(ResponseTopic {
+            name,
+            topic_id: asked.topic_id,
+            partition_responses: results,
+        });
+    }
+    produced
+}
+
+fn failed(index: i32, error_code: ErrorCode) -> ResponsePartition {
+    ResponsePartition { index, error_code, base_offset: -1, ..Default::default() }
+}
+
+struct Write {
+    version: i16,
+    index: i32,
+    batch: Option<BatchHeader>,
+    bytes: Bytes,
+    follows_refusal: bool,
+}
+
+impl Write {
+    fn append(
+        self,
+        context: &Context,
+        view: &View,
+        topic: &Topic,
+        acks: Acks,
+    ) -> (ResponsePartition, Option<Pending>) {
+        let index = self.index;
+        let zstd = self.batch.is_some_and(|batch| batch.compression() == Compression::Zstd);
+        let replica = match lookup::replica(view, topic, index) {
+            _ if topic_name::is_internal(&topic.name) => Err(ErrorCode::INVALID_TOPIC_EXCEPTION),
+            _ if zstd && self.version < FIRST_ZSTD_VERSION => {
+                Err(ErrorCode::UNSUPPORTED_COMPRESSION_TYPE)
+            }
+            found => found,
+        };
+        match replica.map(|replica| replica.append(self.bytes, acks, self.follows_refusal)) {
+            Err(code) => (failed(index, code), None),
+            Ok(Err(error)) => (refused(index, &error), None),
+            Ok(Ok(receipt)) => {
+                context.metrics.appended_records.inc_by(receipt.new_records);
+                let result = ResponsePartition {
+                    index,
+                    base_offset: receipt.base.0,
+                    log_append_time_ms: receipt.append_time_ms.unwrap_or(-1),
+                    log_start_offset: receipt.log_start.0,
+                    ..Default::default()
+                };
+                (result, receipt.pending)
+            }
+        }
+    }
+}
+
+fn refused(index: i32, error: &AppendError) -> ResponsePartition {
+    let message = Some(Str::from(error.to_string()));
+    let culprit = if let AppendError::Batch(error) = error { error.batch_index() } else { None };
+    let blame =
+        |batch_index| RecordError { batch_index, batch_index_error_message: message.clone() };
+    ResponsePartition {
+        record_errors: culprit.map(blame).into_iter().collect(),
+        error_message: message,
+        ..failed(index, codes::of_append(error))
+    }
+}
+
+impl Produced {
+    pub(crate) fn wants_answer(&self) -> bool {
+        self.acks != 0
+    }
+
+    /// Its share of what a connection may leave unanswered.
+    pub(crate) fn weight(&self) -> usize {
+        1 + self.partitions
+    }
+
+    pub(crate) fn first_error(&self) -> Option<ErrorCode> {
+        let results = self.response.responses.iter().flat_map(|topic| &topic.partition_responses);
+        results.map(|result| result.error_code).find(|&code| code != ErrorCode::NONE)
+    }
+
+    /// Ready once every write has an outcome. Without a waker it only looks.
+    pub(crate) fn poll_settled(&mut self, waker: Option<&Waker>) -> Poll<()> {
+        while let Some((_, _, pending)) = self.pending.last_mut() {
+            let code = match ready!(pending.poll(waker)) {
+                Commit::Done => ErrorCode::NONE,
+                Commit::Stalled => ErrorCode::NOT_ENOUGH_REPLICAS_AFTER_APPEND,
+                Commit::Unknown => ErrorCode::NOT_LEADER_OR_FOLLOWER,
+            };
+            self.settle_last(code);
+        }
+        Poll::Ready(())
+    }
+
+    pub(crate) fn time_out(&mut self) {
+        while self.poll_settled(None).is_pending() {
+            self.settle_last(ErrorCode::REQUEST_TIMED_OUT);
+        }
+    }
+
+    fn settle_last(&mut self, code: ErrorCode) {
+        if let Some((topic, partition, _)) = self.pending.pop()
+            && code != ErrorCode::NONE
+        {
+            let result = &mut self.response.responses[topic].partition_responses[partition];
+            *result = failed(result.index, code);
+        }
+    }
+
+    pub(crate) fn answer(
+        mut self,
+        context: &Context,
+        output: &mut Output,
+    ) -> Result<(), EncodeError> {
+        if self.first_error().is_some() {
+            let (view, mut hints) = (context.engine.view(), Hints::default());
+            for topic in &mut self.response.responses {
+                for result in &mut topic.partition_responses {
+                    let place = (&*topic.name, topic.topic_id, result.index);
+                    if let Some((leader_id, leader_epoch)) =
+                        hints.leader(&view, &context.listener, result.error_code, place)
+                    {
+                        result.current_leader = CurrentLeader { leader_id, leader_epoch };
+                    }
+                }
+            }
+            let endpoint =
+                |Node { id, host, port, rack, .. }| NodeEndpoint { node_id: id, host, port, rack };
+            self.response.node_endpoints = hints.nodes.into_iter().map(endpoint).collect();
+        }
+        encode_response::<ProduceRequest>(output, self.correlation_id, self.version, &self.response)
+    }
+}

@@ -1,0 +1,21 @@
+//! UnregisterBroker: takes a broker out of the cluster and its quorum for good.
+
+use millrace_metadata::controller::Unregister;
+use millrace_wire::BrokerId;
+use millrace_wire::messages::unregister_broker::{
+    UnregisterBrokerRequest, UnregisterBrokerResponse,
+};
+
+use super::controller::{DEFAULT_TIMEOUT_MS, call};
+use crate::codes::Failure;
+use crate::server::Context;
+
+pub(super) async fn answer(
+    context: &Context,
+    _: i16,
+    request: UnregisterBrokerRequest,
+) -> UnregisterBrokerResponse {
+    let reply = call(context, Unregister(BrokerId(request.broker_id)), DEFAULT_TIMEOUT_MS).await;
+    let Failure { code, message } = Failure::of(reply.and_then(|outcome| Ok(outcome?)));
+    UnregisterBrokerResponse { error_code: code, error_message: message, ..Default::default() }
+}
