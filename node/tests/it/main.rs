@@ -1,0 +1,18 @@
+//! The `millrace` binary, driven from outside as its clients and its operators drive it.
+
+mod bad_input;
+mod compression;
+mod configs;
+mod fetch;
+mod fetch_sessions;
+mod fixture;
+mod http;
+mod idempotence;
+mod life_cycle;
+mod offsets;
+mod produce;
+mod properties;
+mod refused_starts;
+mod retention;
+mod topics;
+mod versions;
