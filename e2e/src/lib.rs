@@ -1,8 +1,11 @@
 //! The harness behind `cargo xtask` and the end-to-end tests.
 
+pub mod apache_kafka;
 pub mod build;
+pub mod clients;
 pub mod image;
 pub mod kubernetes;
+pub mod memory_cap;
 pub mod process;
 pub mod tools;
 pub mod wait;

@@ -17,6 +17,7 @@ pub const BUSYBOX: Tool = Tool::Debian { package: "busybox-static", provides: "b
 pub const CA_ROOTS: Tool = Tool::Debian { package: "ca-certificates", provides: CA_ROOTS_PATH };
 pub const KCAT: Tool = Tool::Debian { package: "kcat", provides: "kcat" };
 pub const SHELLCHECK: Tool = Tool::Debian { package: "shellcheck", provides: "shellcheck" };
+pub const STRACE: Tool = Tool::Debian { package: "strace", provides: "strace" };
 pub const STRIP: Tool = Tool::Debian { package: "binutils", provides: "strip" };
 pub const HELM: Tool = Tool::Conda { spec: "kubernetes-helm", provides: "helm" };
 pub const KIND: Tool = Tool::Conda { spec: "kubernetes-kind", provides: "kind" };

@@ -5,7 +5,9 @@ use std::time::Instant;
 
 use anyhow::{Result, bail};
 use millrace_e2e::build::{self, END_TO_END, Profile, cargo};
+use millrace_e2e::clients::{Client, java, python};
 use millrace_e2e::kubernetes::{Choice, Kubernetes};
+use millrace_e2e::memory_cap::MemoryCap;
 use millrace_e2e::process::Run;
 use millrace_e2e::tools::{self, Missing, command};
 
@@ -21,9 +23,14 @@ const STEPS: &[(&str, Step)] = &[
     ("rustfmt", rustfmt),
     ("clippy", clippy),
     ("shellcheck", shellcheck),
+    ("python", |_| python::check()),
+    ("java", |_| java::compile().map(drop)),
     ("helm", helm),
     ("crds", crds),
     ("rust", rust),
+    ("clients", clients),
+    ("memory", memory),
+    ("syncs", syncs),
     ("kubernetes", kubernetes),
 ];
 
@@ -76,6 +83,28 @@ pub(crate) fn crd_test() -> Command {
 fn rust(session: &mut Session) -> Result<()> {
     let mut test = cargo("test");
     session.tally.run_tests(test.args(["--workspace", "--no-fail-fast"]).args(&session.only))
+}
+
+fn clients(session: &mut Session) -> Result<()> {
+    Client::install_all()?;
+    let mut test = session.end_to_end("clients")?;
+    session.tally.run_tests(&mut test)
+}
+
+fn memory(session: &mut Session) -> Result<()> {
+    tools::require(&[tools::KCAT])?;
+    // Only to learn whether the tests can make theirs.
+    MemoryCap::new(1 << 30)?;
+    let mut test = session.end_to_end("memory")?;
+    session.tally.run_tests(&mut test)
+}
+
+fn syncs(session: &mut Session) -> Result<()> {
+    tools::require(&[tools::KCAT, tools::STRACE])?;
+    let traced = command("strace").args(["-o", "/dev/null", "true"]).read();
+    traced.map_err(|error| Missing(format!("the right to trace a process ({error})")))?;
+    let mut test = session.end_to_end("syncs")?;
+    session.tally.run_tests(&mut test)
 }
 
 fn kubernetes(session: &mut Session) -> Result<()> {

@@ -1,0 +1,89 @@
+//! Runs Apache Kafka from its jars on loopback, as the peer to compare answers and speed with.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::net::TcpStream;
+
+use anyhow::{Context, Result};
+use millrace_testkit::{Host, Process};
+use tempfile::TempDir;
+
+use crate::clients::java;
+use crate::process::Run;
+
+/// Every cluster here is alone on its addresses, so they can all have the same id.
+const CLUSTER_ID: &str = "bWlsbHJhY2UtdGVzdHMtMA";
+/// What Kafka's own start script asks for.
+const VM_OPTIONS: [&str; 5] = [
+    "-Xmx1G",
+    "-Xms1G",
+    "-XX:+UseG1GC",
+    "-XX:MaxGCPauseMillis=20",
+    "-XX:InitiatingHeapOccupancyPercent=35",
+];
+
+/// One node that is both broker and controller.
+pub struct ApacheKafka {
+    process: Option<Process>,
+    properties: BTreeMap<String, String>,
+    host: Host,
+    folder: TempDir,
+}
+
+impl ApacheKafka {
+    /// A node, not yet started. It is the only voter, unless `controller.quorum.voters` is set.
+    pub fn node(id: i32) -> Result<Self> {
+        let (host, folder) = (Host::claim(), TempDir::with_prefix("apache-kafka-")?);
+        let properties = [
+            ("node.id", id.to_string()),
+            ("process.roles", "broker,controller".into()),
+            ("listeners", host.listeners()),
+            ("controller.listener.names", "CONTROLLER".into()),
+            ("controller.quorum.voters", format!("{id}@{}", host.controller())),
+            ("log.dirs", folder.path().join("data").display().to_string()),
+        ];
+        let properties = properties.map(|(key, value)| (key.to_owned(), value)).into();
+        Ok(Self { process: None, properties, host, folder })
+    }
+
+    /// Sets a property for the next start.
+    pub fn set(&mut self, key: &str, value: impl ToString) -> &mut Self {
+        self.properties.insert(key.into(), value.to_string());
+        self
+    }
+
+    pub fn host(&self) -> &Host {
+        &self.host
+    }
+
+    /// Formats the directory if it is new, starts the node, and does not wait.
+    pub fn spawn(&mut self) -> Result<()> {
+        self.process = None;
+        let file = self.folder.path().join("server.properties");
+        let lines = self.properties.iter().map(|(key, value)| format!("{key}={value}\n"));
+        fs::write(&file, lines.collect::<String>())?;
+        let mut format = java::main_class("kafka.tools.StorageTool")?;
+        format.args(["format", "--ignore-formatted", "-t", CLUSTER_ID, "-c"]).arg(&file).read()?;
+        let mut broker = java::virtual_machine()?;
+        self.process = Some(Process::spawn(broker.args(VM_OPTIONS).arg("kafka.Kafka").arg(file)));
+        Ok(())
+    }
+
+    /// Kafka opens its client port last, once the controller has let it in.
+    pub fn await_ready(&mut self) -> Result<()> {
+        let address = self.host.kafka();
+        self.process()?
+            .await_that("Apache Kafka to listen", || TcpStream::connect(address).is_ok());
+        Ok(())
+    }
+
+    pub fn start(&mut self) -> Result<()> {
+        self.spawn()?;
+        self.await_ready()
+    }
+
+    /// The latest process, to signal or to wait for.
+    pub fn process(&mut self) -> Result<&mut Process> {
+        self.process.as_mut().context("Apache Kafka was not started")
+    }
+}

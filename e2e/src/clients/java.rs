@@ -1,0 +1,65 @@
+//! Apache Kafka's pinned jars and our Java programs, fetched and compiled into the cache.
+
+use std::path::PathBuf;
+use std::process::Command;
+use std::{env, fs};
+
+use anyhow::Result;
+
+use super::{made_from, sources};
+use crate::process::Run;
+use crate::tools::{self, Tool, command};
+
+const JDK: Tool = Tool::Debian { package: "default-jdk-headless", provides: "javac" };
+const MAVEN: Tool = Tool::Debian { package: "maven", provides: "mvn" };
+const COPY_JARS: &str = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies";
+
+/// For programs that end within seconds.
+const QUICK_START: [&str; 2] = ["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC"];
+
+/// The class path entry for all the jars.
+fn jars() -> Result<PathBuf> {
+    tools::require(&[JDK])?;
+    let pom = [sources("java").join("pom.xml")];
+    let folder = made_from("jars", &pom, |folder| {
+        tools::require(&[MAVEN])?;
+        let mut maven = command("mvn");
+        maven.args(["--quiet", "--batch-mode", COPY_JARS, "--file"]).args(&pom);
+        maven.arg(format!("-DoutputDirectory={}", folder.display())).run()
+    })?;
+    Ok(folder.join("*"))
+}
+
+/// Compiles our programs, with every warning an error, and returns the folder of their classes.
+pub fn compile() -> Result<PathBuf> {
+    let files = fs::read_dir(sources("java"))?.map(|entry| Ok(entry?.path()));
+    let mut inputs = files.collect::<Result<Vec<_>>>()?;
+    inputs.retain(|path| path.is_file());
+    inputs.sort();
+    made_from("classes", &inputs, |folder| {
+        let mut javac = command("javac");
+        javac
+            .args(["-Xlint:all", "-Werror", "-proc:none", "-cp"])
+            .arg(jars()?)
+            .arg("-d")
+            .arg(folder);
+        javac
+            .args(inputs.iter().filter(|path| path.extension().is_some_and(|it| it == "java")))
+            .run()
+    })
+}
+
+/// `java` with Kafka's jars and our classes. The options and the main class are yet to come.
+pub fn virtual_machine() -> Result<Command> {
+    let mut java = command("java");
+    java.arg("-cp").arg(env::join_paths([jars()?, compile()?])?);
+    java.arg("-Dorg.slf4j.simpleLogger.defaultLogLevel=warn");
+    Ok(java)
+}
+
+/// Runs one of our programs, or one of Kafka's tools.
+pub fn main_class(name: &str) -> Result<Command> {
+    let mut java = virtual_machine()?;
+    java.args(QUICK_START).arg(name);
+    Ok(java)
+}

@@ -1,0 +1,13 @@
+//! Other people's clients and Kafka's own tools, against `millrace standalone`.
+
+mod administration;
+mod records;
+
+use millrace_e2e::build::{self, Profile};
+use millrace_testkit::Broker;
+
+fn standalone() -> Broker {
+    let mut broker = Broker::standalone(build::binary(Profile::Dev, "millrace"));
+    broker.start();
+    broker
+}
