@@ -1,6 +1,6 @@
 //! Runs real broker processes for tests and benchmarks. The product never depends on it.
 //!
-//! Failures panic. A process that is dropped is killed, and shows its output if a panic is under way.
+//! Failures panic. A dropped process is killed, and shows its output if a panic is under way.
 
 mod broker;
 mod host;

@@ -61,7 +61,8 @@ fn a_voter_list_of_one_forms_a_cluster() {
 fn the_file_is_read_as_java_reads_it_and_overrides_win() {
     let mut broker = with_file(
         "\u{feff}node.id = 3 \r\n\r\n  # a comment\r\n! another\r\n\tnum.partitions: 4\r\n\
-         broker.rack  z\\u00fcrich\\\r\n   -1\r\nlog.roll.ms=1\r\nlog.roll.ms=2\r\nlog.retention.ms=5",
+         broker.rack  z\\u00fcrich\\\r\n   -1\r\nlog.roll.ms=1\r\nlog.roll.ms=2\r\n\
+         log.retention.ms=5",
     );
     broker.set("log.retention.ms", 6).start();
     let client = Client::of(&broker);
