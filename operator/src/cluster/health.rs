@@ -23,10 +23,19 @@ pub(super) enum Health {
     Starting,
     /// Checking its logs after an unclean stop, which a restart would only begin again.
     Recovering,
+    /// The scheduler has found no node, which is normal while a volume or a node is being made.
+    Unscheduled(String),
     Failing(String),
     Stopping,
     /// There is no pod.
     Missing,
+}
+
+impl Health {
+    /// Whether the broker is certainly not running, so that replacing its pod loses nothing.
+    pub(super) fn is_broken(&self) -> bool {
+        matches!(self, Self::Unscheduled(_) | Self::Failing(_))
+    }
 }
 
 pub(super) async fn of(pod: &Pod) -> Health {
@@ -55,7 +64,7 @@ fn judge(pod: &Pod) -> Health {
             ("Ready", "True") => return Health::Ready,
             ("PodScheduled", "False") => {
                 let why = condition.message.as_deref().unwrap_or("no reason given");
-                return Health::Failing(format!("cannot be scheduled: {why}"));
+                return Health::Unscheduled(why.into());
             }
             _ => {}
         }

@@ -87,8 +87,14 @@ fn read_pool(pool: StatefulSet) -> Option<Pool> {
     Some(Pool {
         size: spec.replicas?,
         revision: revision.filter(|_| is_noticed),
-        claim_template: claim.map(|it| json!({"metadata": it.metadata, "spec": it.spec})),
+        claim_template: claim.map(without_defaults),
     })
+}
+
+/// A claim template as it was applied, so that applying it again counts as no change.
+fn without_defaults(mut claim: PersistentVolumeClaim) -> Value {
+    claim.spec.iter_mut().for_each(|spec| spec.volume_mode = None);
+    json!({"metadata": claim.metadata, "spec": claim.spec})
 }
 
 fn read_claim(cluster: &Cluster, names: &Names, claim: &PersistentVolumeClaim) -> Option<Claim> {

@@ -102,11 +102,11 @@ fn next_restart<'a>(brokers: &'a [Broker<'a>]) -> Option<&'a Broker<'a>> {
     }
     let outdated =
         |wanted: fn(&Health) -> bool| brokers.iter().rfind(|it| it.outdated && wanted(it.health));
-    if let Some(broken) = outdated(|health| matches!(health, Health::Failing(_))) {
+    if let Some(broken) = outdated(Health::is_broken) {
         return Some(broken);
     }
     // The new revision may be what fails, and a broker that is not ready may still hold a vote.
-    if brokers.iter().any(|it| matches!(it.health, Health::Failing(_))) {
+    if brokers.iter().any(|it| it.health.is_broken()) {
         return None;
     }
     let all_ready = brokers.iter().all(|it| *it.health == Health::Ready);
@@ -121,6 +121,7 @@ fn awaited(brokers: &[Broker], names: &Names) -> Option<Verdict> {
         Some(match health {
             Health::Ready => return None,
             Health::Failing(why) => Verdict::failed("BrokerFailing", format!("{name} {why}")),
+            Health::Unscheduled(why) => Verdict::waiting("BrokerUnscheduled", format!("{name} is waiting for a node: {why}")),
             Health::Starting => Verdict::waiting("BrokerStarting", format!("waiting for {name} to be ready")),
             Health::Stopping => Verdict::waiting("BrokerStopping", format!("waiting for {name} to stop")),
             Health::Recovering => Verdict::waiting("BrokerRecovering", format!("{name} is checking its logs after an unclean stop")),

@@ -117,8 +117,9 @@ fn upkeep(topic: &Topic, config: BTreeMap<String, String>, live: LiveTopic) -> U
     let adopts = topic.topic_id() != Some(&live.id);
     let was_inherited =
         |key: &String| topic.status.iter().any(|it| it.inherited_config.contains(key));
-    let (inherited, stray): (Vec<_>, Vec<_>) = (live.overrides.keys().cloned())
-        .filter(|key| !config.contains_key(key) && !THROTTLE_KEYS.contains(&key.as_str()))
+    let (inherited, stray): (Vec<_>, Vec<_>) = (live.overrides.keys())
+        .filter(|&key| !config.contains_key(key) && !THROTTLE_KEYS.contains(&key.as_str()))
+        .cloned()
         .partition(|key| adopts || was_inherited(key));
     let changes = config
         .into_iter()

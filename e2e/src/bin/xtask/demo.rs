@@ -27,7 +27,8 @@ pub(crate) fn run(choice: &Choice) -> Result<()> {
     println!("  alias k={}", kubectl.display());
     println!("  k describe cluster.millrace.dev demo");
     println!("  echo 'my order' | k exec -i {kcat} -P");
-    println!("  k delete pod demo-broker-0 && k exec {kcat} -C -e");
+    println!("  k delete pod demo-broker-0 && k get millrace");
+    println!("  k exec {kcat} -C -e");
     println!("  k patch topic.millrace.dev orders --type=merge -p 'spec: {{partitions: 12}}'\n");
     if choice.context.is_some() {
         println!("To remove it all: k delete namespace {NAME}; the CRDs stay.");

@@ -117,8 +117,8 @@ fn the_finalizer_waits_for_a_broker_and_is_released_when_the_cluster_goes() -> R
         sandbox.apply_cluster("")?;
         sandbox.await_ready("mrt/orders")?;
         sandbox.patch_spec("mrc/demo", "podTemplate: {spec: {nodeSelector: {no-such: node}}}")?;
-        let message = sandbox.await_reason("mrc/demo", "BrokerFailing")?;
-        ensure!(message.contains("cannot be scheduled"), "{message}");
+        let message = sandbox.await_reason("mrc/demo", "BrokerUnscheduled")?;
+        ensure!(message.contains("node affinity/selector"), "{message}");
 
         sandbox.delete("mrt/orders --wait=false")?;
         let message = sandbox.await_reason("mrt/orders", "ClusterUnavailable")?;

@@ -14,6 +14,7 @@ fn observed(cluster: &Cluster, states: &str) -> Observed {
             "starting" => Health::Starting,
             "recovering" => Health::Recovering,
             "failing" => Health::Failing("exited".into()),
+            "unscheduled" => Health::Unscheduled("no room".into()),
             "stopping" => Health::Stopping,
             "missing" => return None,
             other => panic!("no state is called {other}"),
@@ -73,6 +74,8 @@ fn a_bad_change_stops_after_one_pod() {
         ("failing* failing* missing", "BrokerFailing"),
         ("ready* ready* failing", "BrokerFailing"),
         ("ready* starting* failing", "BrokerFailing"),
+        ("ready* starting* unscheduled", "BrokerStarting"),
+        ("ready* ready* unscheduled", "BrokerUnscheduled"),
     ]);
 }
 
@@ -80,6 +83,7 @@ fn a_bad_change_stops_after_one_pod() {
 fn broken_outdated_pods_are_replaced_first() {
     check(&[
         ("failing* ready* ready*", "delete demo-broker-0"),
+        ("unscheduled* ready* ready*", "delete demo-broker-0"),
         ("failing* starting* ready*", "delete demo-broker-0"),
         ("failing* failing* starting", "delete demo-broker-1"),
         ("starting* starting* starting", "delete demo-broker-1"),
