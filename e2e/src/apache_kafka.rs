@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fs;
 use std::net::TcpStream;
+use std::path::Path;
 
 use anyhow::{Context, Result};
 use millrace_testkit::{Host, Process};
@@ -62,8 +63,10 @@ impl ApacheKafka {
         let file = self.folder.path().join("server.properties");
         let lines = self.properties.iter().map(|(key, value)| format!("{key}={value}\n"));
         fs::write(&file, lines.collect::<String>())?;
-        let mut format = java::main_class("kafka.tools.StorageTool")?;
-        format.args(["format", "--ignore-formatted", "-t", CLUSTER_ID, "-c"]).arg(&file).read()?;
+        if !Path::new(&self.properties["log.dirs"]).join("meta.properties").exists() {
+            let mut format = java::main_class("kafka.tools.StorageTool")?;
+            format.args(["format", "-t", CLUSTER_ID, "-c"]).arg(&file).read()?;
+        }
         let mut broker = java::virtual_machine()?;
         self.process = Some(Process::spawn(broker.args(VM_OPTIONS).arg("kafka.Kafka").arg(file)));
         Ok(())

@@ -1,6 +1,7 @@
 //! The harness behind `cargo xtask` and the end-to-end tests.
 
 pub mod apache_kafka;
+pub mod bench;
 pub mod build;
 pub mod clients;
 pub mod image;

@@ -32,8 +32,8 @@ fn jars() -> Result<PathBuf> {
 
 /// Compiles our programs, with every warning an error, and returns the folder of their classes.
 pub fn compile() -> Result<PathBuf> {
-    let files = fs::read_dir(sources("java"))?.map(|entry| Ok(entry?.path()));
-    let mut inputs = files.collect::<Result<Vec<_>>>()?;
+    let files = fs::read_dir(sources("java"))?.chain(fs::read_dir(sources("java/bench"))?);
+    let mut inputs = files.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;
     inputs.retain(|path| path.is_file());
     inputs.sort();
     made_from("classes", &inputs, |folder| {

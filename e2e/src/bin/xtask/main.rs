@@ -8,6 +8,7 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail};
+use millrace_e2e::bench;
 use millrace_e2e::build::{self, Profile};
 use millrace_e2e::image;
 use millrace_e2e::kubernetes::Choice;
@@ -18,9 +19,13 @@ const USAGE: &str = "\
 cargo xtask test [STEP]... [--only TEXT]   install what is missing, and run every check or some
 cargo xtask demo                           run the examples on a throw-away Kubernetes
 cargo xtask image --tag TAG --out FILE     write an image archive, without Docker
+cargo xtask bench [WORKLOAD]...            measure Millrace and Apache Kafka side by side
 cargo xtask crds                           write the CRDs anew from the operator's types
 
 --only TEXT          run only the tests whose names contain TEXT
+--quick              for bench: one short run of each workload
+--runs N             for bench: how many runs each median is taken from
+--binary FILE        for bench: measure this millrace, and build none
 --context NAME       for test and demo: use this kubectl context, and start no Kubernetes
 --load-with COMMAND  with --context: loads the image archive named after it into the nodes";
 
@@ -31,6 +36,9 @@ struct Arguments {
     only: Option<String>,
     tag: Option<String>,
     out: Option<String>,
+    quick: bool,
+    runs: Option<String>,
+    binary: Option<String>,
 }
 
 fn main() -> ExitCode {
@@ -55,6 +63,12 @@ fn parse(mut words: impl Iterator<Item = String>) -> Result<Arguments> {
             "--only" => &mut arguments.only,
             "--out" => &mut arguments.out,
             "--tag" => &mut arguments.tag,
+            "--runs" => &mut arguments.runs,
+            "--binary" => &mut arguments.binary,
+            "--quick" => {
+                arguments.quick = true;
+                continue;
+            }
             "--help" | "-h" => return Ok(Arguments::default()),
             _ if flag.starts_with('-') => bail!("there is no option {flag}\n\n{USAGE}"),
             _ => {
@@ -69,15 +83,20 @@ fn parse(mut words: impl Iterator<Item = String>) -> Result<Arguments> {
 }
 
 fn run(arguments: Arguments) -> Result<ExitCode> {
-    let Arguments { words, choice, only, tag, out } = arguments;
+    let Arguments { words, choice, only, tag, out, quick, runs, binary } = arguments;
     let Some((task, rest)) = words.split_first() else {
         println!("{USAGE}\n\nThe steps of test: {}", steps::names());
+        println!("The workloads of bench: {}", bench::names());
         return Ok(ExitCode::SUCCESS);
     };
     build::claim_cache()?;
     match (task.as_str(), rest) {
         ("test", chosen) => return steps::run(chosen, choice, only),
         ("demo", []) => demo::run(&choice)?,
+        ("bench", chosen) => {
+            let runs = runs.map(|it| it.parse()).transpose().context("--runs needs a number")?;
+            bench::run(chosen, bench::Options { quick, runs, binary: binary.map(Into::into) })?;
+        }
         ("crds", []) => steps::crd_test().env("UPDATE_EXPECT", "1").run()?,
         ("image", []) => {
             let (tag, out) = tag.zip(out).context("image needs --tag TAG and --out FILE")?;

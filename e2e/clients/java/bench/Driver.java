@@ -1,0 +1,60 @@
+package bench;
+
+import static java.nio.charset.StandardCharsets.UTF_8;
+
+import java.io.BufferedReader;
+import java.io.InputStreamReader;
+import java.util.Map;
+import java.util.StringJoiner;
+
+/**
+ * The load generator of {@code cargo xtask bench}. One process serves both brokers for the whole
+ * benchmark, so it stays warm. It answers each {@link Order} on standard input with a line of
+ * {@code name=number} pairs, and ends at its first failure or with its input.
+ */
+public final class Driver {
+    private Flood flood;
+    private Trickle trickle;
+
+    private Driver() {}
+
+    public static void main(String[] arguments) {
+        var driver = new Driver();
+        try (var input = new BufferedReader(new InputStreamReader(System.in, UTF_8))) {
+            for (String line; (line = input.readLine()) != null; ) {
+                var answer = new StringJoiner(" ");
+                driver.obey(Order.parse(line)).forEach((name, it) -> answer.add(name + "=" + it));
+                System.out.println(answer);
+            }
+        } catch (Exception failure) {
+            failure.printStackTrace();
+            System.exit(1);
+        }
+        System.exit(0);
+    }
+
+    private Map<String, Number> obey(Order order) throws Exception {
+        return switch (order.verb()) {
+            case "create" -> Topics.create(order);
+            case "delete" -> Topics.delete(order);
+            case "quorum" -> Topics.quorum(order);
+            case "watch-isr" -> Topics.watchIsr(order);
+            case "first-write" -> FirstWrite.run(order);
+            case "read" -> Reader.count(order);
+            case "latency" -> Latency.run(order);
+            case "flood-connect" -> {
+                flood = new Flood(order);
+                yield Map.of();
+            }
+            case "flood-run" -> flood.run(order);
+            case "flood-close" -> flood.close();
+            case "trickle-start" -> {
+                trickle = Trickle.start(order);
+                yield Map.of();
+            }
+            case "trickle-await" -> trickle.awaitFlow();
+            case "trickle-finish" -> trickle.finish(order);
+            default -> throw new IllegalArgumentException("no such order: " + order.verb());
+        };
+    }
+}

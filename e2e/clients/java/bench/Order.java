@@ -1,0 +1,50 @@
+package bench;
+
+import java.util.HashMap;
+import java.util.Map;
+import java.util.Objects;
+import org.apache.kafka.clients.producer.KafkaProducer;
+import org.apache.kafka.common.serialization.ByteArraySerializer;
+
+/** A line of the form {@code verb key=value...}. Keys with a dot are Kafka's own settings. */
+record Order(String verb, Map<String, String> values) {
+    static Order parse(String line) {
+        var words = line.trim().split(" +");
+        var values = new HashMap<String, String>();
+        for (int i = 1; i < words.length; i++) {
+            var pair = words[i].split("=", 2);
+            values.put(pair[0], pair[1]);
+        }
+        return new Order(words[0], values);
+    }
+
+    String text(String key) {
+        return Objects.requireNonNull(values.get(key), () -> verb + " needs " + key);
+    }
+
+    int number(String key) {
+        return Integer.parseInt(text(key));
+    }
+
+    long nanos() {
+        return number("millis") * 1_000_000L;
+    }
+
+    Map<String, String> settings() {
+        var settings = new HashMap<>(values);
+        settings.keySet().removeIf(key -> !key.contains("."));
+        return settings;
+    }
+
+    /** What every client needs to reach the cluster. */
+    Map<String, Object> connection() {
+        return new HashMap<>(Map.of("bootstrap.servers", text("servers")));
+    }
+
+    /** Idempotent and with acks=all, as those are the defaults. */
+    KafkaProducer<byte[], byte[]> producer() {
+        var config = connection();
+        config.putAll(settings());
+        return new KafkaProducer<>(config, new ByteArraySerializer(), new ByteArraySerializer());
+    }
+}

@@ -1,0 +1,91 @@
+//! What processes cost in CPU time and memory, as `/proc` has it.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+
+/// `USER_HZ`, which Linux fixes whatever the kernel's own tick is.
+const TICKS_PER_SECOND: f64 = 100.0;
+
+/// Counts the user and system time of some processes from its start.
+pub(super) struct CpuClock {
+    pids: Vec<u32>,
+    ticks: u64,
+    compiler_ticks: BTreeMap<PathBuf, u64>,
+}
+
+impl CpuClock {
+    pub(super) fn start(pids: &[u32]) -> Result<Self> {
+        let (mut ticks, mut compiler_ticks) = (0, BTreeMap::new());
+        for pid in pids {
+            let process = Path::new("/proc").join(pid.to_string());
+            ticks += parse_ticks(&fs::read_to_string(process.join("stat"))?)?;
+            for thread in fs::read_dir(process.join("task"))?.flatten() {
+                // A thread may end at any moment.
+                let stat = fs::read_to_string(thread.path().join("stat")).unwrap_or_default();
+                if stat.contains(" CompilerThre") {
+                    compiler_ticks.insert(thread.path(), parse_ticks(&stat)?);
+                }
+            }
+        }
+        Ok(Self { pids: pids.into(), ticks, compiler_ticks })
+    }
+
+    /// Leaves out a JVM's compiler threads, which go idle in a broker that has run for hours.
+    pub(super) fn seconds(&self) -> Result<f64> {
+        let now = Self::start(&self.pids)?;
+        let compiling = now.compiler_ticks.iter().map(|(thread, ticks)| {
+            ticks.saturating_sub(self.compiler_ticks.get(thread).copied().unwrap_or_default())
+        });
+        Ok((now.ticks - self.ticks).saturating_sub(compiling.sum()) as f64 / TICKS_PER_SECOND)
+    }
+
+    pub(super) fn seconds_with_compiler(&self) -> Result<f64> {
+        Ok((Self::start(&self.pids)?.ticks - self.ticks) as f64 / TICKS_PER_SECOND)
+    }
+}
+
+/// The sum of `utime` and `stime`. They follow the name, which may hold spaces and brackets.
+fn parse_ticks(stat: &str) -> Result<u64> {
+    let (_, fields) = stat.rsplit_once(") ").context("a stat file without a name")?;
+    fields.split(' ').skip(11).take(2).map(|field| Ok(field.parse::<u64>()?)).sum()
+}
+
+/// The mean over the processes.
+pub(super) fn resident_mib(pids: &[u32]) -> Result<f64> {
+    mean_mib(pids, "VmRSS:")
+}
+
+/// The mean of the processes' peaks since [`forget_peaks`].
+pub(super) fn peak_resident_mib(pids: &[u32]) -> Result<f64> {
+    mean_mib(pids, "VmHWM:")
+}
+
+pub(super) fn forget_peaks(pids: &[u32]) -> Result<()> {
+    pids.iter().try_for_each(|pid| Ok(fs::write(format!("/proc/{pid}/clear_refs"), "5")?))
+}
+
+fn mean_mib(pids: &[u32], label: &str) -> Result<f64> {
+    let each = pids.iter().map(|pid| read_mib(&format!("/proc/{pid}/status"), label));
+    Ok(each.sum::<Result<f64>>()? / pids.len() as f64)
+}
+
+/// Reads a line such as `VmRSS:  1024 kB`.
+pub(super) fn read_mib(path: &str, label: &str) -> Result<f64> {
+    let text = fs::read_to_string(path)?;
+    let kib = text.lines().find_map(|line| line.strip_prefix(label)?.strip_suffix("kB"));
+    Ok(kib.with_context(|| format!("{path} has no {label}"))?.trim().parse::<f64>()? / 1024.0)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn cpu_time_is_found_after_any_name() {
+        let stat = "7 (a) b c) S 1 7 7 0 -1 4194560 90 0 3 0 120 34 5 6 20 0 1 0";
+        assert_eq!(parse_ticks(stat).unwrap(), 154);
+    }
+}
