@@ -97,7 +97,7 @@ pub(crate) async fn beat(shared: Arc<Shared>) {
             broker: settings.id,
             epoch: host.epoch(),
             fences: view.image.broker(settings.id).map_or(0, |broker| broker.fences),
-            reports: view.reports.values().copied().collect(),
+            reports: view.reports.values().cloned().collect(),
         };
         drop(view);
         let sent = Instant::now();

@@ -28,6 +28,8 @@ pub struct Partition {
     pub isr: Vec<BrokerId>,
     /// Out of the ISR, yet known to hold every committed record (KIP-966).
     pub eligible: Vec<BrokerId>,
+    /// Out of both sets, yet held every committed record until they may have lost their tail.
+    pub last_known: Vec<BrokerId>,
     /// Replicas that came back on a new disk, and have not been in the ISR since.
     pub blank: Vec<BrokerId>,
     /// Under this size of the ISR, nothing commits.
@@ -67,8 +69,10 @@ impl Partition {
         if self.is_under_min_isr() {
             self.eligible.extend(before);
             self.eligible.retain(|id| !self.isr.contains(id));
+            self.last_known.retain(|id| !self.isr.contains(id));
         } else {
             self.eligible.clear();
+            self.last_known.clear();
         }
         self.blank.retain(|id| !self.isr.contains(id));
     }
@@ -79,18 +83,19 @@ impl Partition {
         let min_isr = configured.min(self.settled_replicas().len());
         if min_isr != self.min_isr {
             self.min_isr = min_isr;
-            self.eligible.clear();
+            self.last_known.append(&mut self.eligible);
         }
     }
 
     /// Stops trusting a replica that may have lost records.
     pub(crate) fn distrust(&mut self, broker: BrokerId) {
-        self.isr.retain(|&id| id != broker);
-        self.eligible.retain(|&id| id != broker);
+        for trusted in [&mut self.isr, &mut self.eligible] {
+            self.last_known.extend(trusted.extract_if(.., |id| *id == broker));
+        }
     }
 
     pub(crate) fn set_replicas(&mut self, replicas: Vec<BrokerId>) {
-        for set in [&mut self.isr, &mut self.eligible, &mut self.blank] {
+        for set in [&mut self.isr, &mut self.eligible, &mut self.last_known, &mut self.blank] {
             set.retain(|id| replicas.contains(id));
         }
         self.replicas = replicas;

@@ -16,8 +16,20 @@ pub struct EpochEnd {
 pub(crate) struct Epochs(Vec<(LeaderEpoch, Offset)>);
 
 impl Epochs {
+    /// Those of an empty log that starts after a record of `epoch`.
+    pub(crate) fn before(start: Offset, epoch: Option<LeaderEpoch>) -> Self {
+        Self(epoch.map(|epoch| (epoch, start + -1)).into_iter().collect())
+    }
+
+    pub(crate) fn truncate(&mut self, end: Offset) {
+        self.0.retain(|&(_, start)| start < end);
+    }
     pub(crate) fn last(&self) -> Option<LeaderEpoch> {
         self.0.last().map(|&(epoch, _)| epoch)
+    }
+
+    pub(crate) fn latest(&self, count: usize) -> &[(LeaderEpoch, Offset)] {
+        &self.0[self.0.len().saturating_sub(count)..]
     }
 
     pub(crate) fn observe(&mut self, epoch: LeaderEpoch, base: Offset) {

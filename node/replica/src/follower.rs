@@ -2,8 +2,9 @@
 
 use millrace_metadata::BrokerEpoch;
 use millrace_wire::batch::BatchHeader;
-use millrace_wire::{BrokerId, Offset};
+use millrace_wire::{BrokerId, LeaderEpoch, Offset};
 
+use crate::epochs::Epochs;
 use crate::replica::Role;
 use crate::{Ack, Correction, EpochEnd, Follow, History, Push, Replica, Span};
 
@@ -36,8 +37,8 @@ pub enum Reaction {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Repair {
     Truncate(Offset),
-    /// Drop everything, and start empty at this offset.
-    Reset(Offset),
+    /// Drop everything, and start empty at this offset, after a record of this epoch.
+    Reset(Offset, Option<LeaderEpoch>),
 }
 
 impl Replica {
@@ -60,7 +61,7 @@ impl Replica {
         })
     }
 
-    fn is_current(&self, leader_epoch: millrace_wire::LeaderEpoch, round: u32) -> bool {
+    fn is_current(&self, leader_epoch: LeaderEpoch, round: u32) -> bool {
         matches!(&self.role, Role::Follower(following) if following.round == round)
             && leader_epoch == self.partition.leader_epoch
     }
@@ -115,16 +116,22 @@ impl Replica {
             }
             _ => None,
         };
-        Some(match common_end.filter(|&end| end > self.span.start) {
+        Some(match common_end.filter(|&end| end >= self.span.start) {
             Some(end) => Repair::Truncate(end),
-            None => Repair::Reset(correction.start),
+            None => Repair::Reset(correction.start, correction.epoch_before_start),
         })
     }
 
-    /// Takes the log as a repair has left it.
-    pub fn repaired(&mut self, span: Span, history: History) {
+    /// Takes the log as `repair` has left it, and the history that was rebuilt from it.
+    pub fn repaired(&mut self, repair: Repair, span: Span, rebuilt: History) {
+        // A log that is empty now no longer shows its last epoch. Without one the next leader could
+        // not tell that it is in order, and would send it back to an earlier offset.
+        match repair {
+            Repair::Truncate(_) => self.history.epochs.truncate(span.end),
+            Repair::Reset(start, epoch) => self.history.epochs = Epochs::before(start, epoch),
+        }
+        self.history.producers = rebuilt.producers;
         self.span = span;
-        self.history = history;
         self.stored = self.stored.clamp(span.start, span.end);
         // It falls only after an election that was reported as a possible loss.
         self.high_watermark = self.high_watermark.clamp(span.start, span.end);

@@ -208,8 +208,19 @@ impl Replica {
             }
             shared => shared.filter(|shared| shared.epoch.is_some()),
         };
-        let (leader_epoch, round) = (follow.leader_epoch, follow.round);
-        Some(Correction { leader_epoch, round, shared, start: self.span.start })
+        Some(self.correction(follow.round, shared))
+    }
+
+    fn correction(&self, round: u32, shared: Option<EpochEnd>) -> Correction {
+        let start = self.span.start;
+        let epoch_before_start = self.history.epochs.at(start + -1);
+        Correction {
+            leader_epoch: self.partition.leader_epoch,
+            round,
+            shared,
+            start,
+            epoch_before_start,
+        }
     }
 
     pub fn on_ack(&mut self, from: BrokerId, ack: Ack, now: Instant) {
@@ -233,7 +244,7 @@ impl Replica {
         let (leader_epoch, start) = (self.partition.leader_epoch, self.span.start);
         if sent < start {
             follower.stream = None;
-            return Err(Correction { leader_epoch, round, shared: None, start });
+            return Err(self.correction(round, None));
         }
         let high_watermark = self.high_watermark;
         let news = sent < self.span.end || told != Some((high_watermark, start));

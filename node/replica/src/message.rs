@@ -51,4 +51,6 @@ pub struct Correction {
     /// that the leader could build on.
     pub shared: Option<EpochEnd>,
     pub start: Offset,
+    /// The epoch of the record before `start`.
+    pub epoch_before_start: Option<LeaderEpoch>,
 }

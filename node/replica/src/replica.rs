@@ -12,6 +12,9 @@ use crate::History;
 use crate::follower::Following;
 use crate::leader::Leading;
 
+/// Enough to compare replicas that were in sync not long ago.
+const REPORTED_EPOCHS_MAX: usize = 8;
+
 /// The offsets that a log holds.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Span {
@@ -140,7 +143,7 @@ impl Replica {
         self.partition.leader.is_none().then(|| LogReport {
             partition: self.id,
             leaderless_epoch: self.partition.leader_epoch,
-            last_epoch: self.history.epochs.last(),
+            epochs: self.history.epochs.latest(REPORTED_EPOCHS_MAX).to_vec(),
             end: self.span.end,
         })
     }

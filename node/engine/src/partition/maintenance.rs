@@ -21,7 +21,8 @@ const UNCHECKPOINTED_BYTES_MAX: u64 = 256 << 20;
 pub(super) struct Upkeep {
     /// Since when there is something that no checkpoint holds.
     changed_at: Option<Instant>,
-    start_moved: bool,
+    /// The change cannot be replayed from the log, so it should not wait for the interval.
+    urgent: bool,
     unsynced_at: Option<Instant>,
     syncing: bool,
     watched: bool,
@@ -36,9 +37,9 @@ impl Upkeep {
         Self { changed_at: log.needs_checkpoint().then(Instant::now), ..Self::default() }
     }
 
-    pub(super) fn note_change(&mut self, start_moved: bool) {
+    pub(super) fn note_change(&mut self, urgent: bool) {
         self.changed_at.get_or_insert_with(Instant::now);
-        self.start_moved |= start_moved;
+        self.urgent |= urgent;
     }
 }
 
@@ -50,7 +51,7 @@ impl State {
 
     fn begin_checkpoint(&mut self) -> Option<CheckpointJob> {
         let upkeep = &mut self.upkeep;
-        (upkeep.checkpoint_queued, upkeep.start_moved, upkeep.unsynced_at) = (false, false, None);
+        (upkeep.checkpoint_queued, upkeep.urgent, upkeep.unsynced_at) = (false, false, None);
         let due = upkeep.changed_at.take().is_some() || self.log.needs_checkpoint();
         (due && !upkeep.retired && !self.log.is_poisoned())
             .then(|| self.log.begin_checkpoint(state_of(&self.replica)))
@@ -150,7 +151,7 @@ impl Partition {
             ) {
                 self.start_sync(state);
             }
-            let due = state.upkeep.start_moved
+            let due = state.upkeep.urgent
                 || older_than(state.upkeep.changed_at, broker.checkpoint_interval)
                 || state.log.uncheckpointed_bytes() >= UNCHECKPOINTED_BYTES_MAX;
             if due && !std::mem::replace(&mut state.upkeep.checkpoint_queued, true) {

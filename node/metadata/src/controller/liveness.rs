@@ -20,13 +20,28 @@ pub struct Heartbeat {
 }
 
 /// How much of a partition a replica holds.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct LogReport {
     pub partition: PartitionId,
     /// The epoch without a leader, during which the log cannot change.
     pub leaderless_epoch: LeaderEpoch,
-    pub last_epoch: Option<LeaderEpoch>,
+    /// The log's last few leader epochs, each with its first offset, oldest first.
+    pub epochs: Vec<(LeaderEpoch, Offset)>,
     pub end: Offset,
+}
+
+impl LogReport {
+    pub(super) fn last_epoch(&self) -> Option<LeaderEpoch> {
+        self.epochs.last().map(|&(epoch, _)| epoch)
+    }
+
+    /// Whether this log is known to lack records that `other` has.
+    pub(super) fn lacks_part_of(&self, other: &Self) -> bool {
+        let Some(last) = other.last_epoch() else { return false };
+        let later = self.epochs.partition_point(|&(epoch, _)| epoch <= last);
+        let leaves_at = self.epochs.get(later).map_or(self.end, |&(_, start)| start);
+        leaves_at < other.end || self.epochs[..later].last().is_some_and(|&(epoch, _)| epoch < last)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -81,7 +96,7 @@ impl Liveness {
             self.renew(beat.broker, now);
             let session = self.sessions.entry(beat.broker).or_default();
             session.reported_by = beat.epoch;
-            session.reports = beat.reports.iter().map(|r| (r.partition, *r)).collect();
+            session.reports = beat.reports.iter().map(|r| (r.partition, r.clone())).collect();
         }
     }
 
@@ -95,9 +110,9 @@ impl Liveness {
         image: &Image,
         broker: BrokerId,
         id: PartitionId,
-    ) -> Option<LogReport> {
+    ) -> Option<&LogReport> {
         let session = self.sessions.get(&broker)?;
-        let report = *session.reports.get(&id)?;
+        let report = session.reports.get(&id)?;
         let current = session.reported_by == image.broker(broker)?.epoch
             && report.leaderless_epoch == image.partition(id)?.leader_epoch;
         current.then_some(report)

@@ -63,7 +63,9 @@ impl Draft<'_> {
         // An earlier move's new replicas go at once, so they must not be what the data rests on.
         let complete = || partition.isr.iter().chain(&partition.eligible);
         let staying = complete().filter(|id| replicas.contains(id)).count();
-        if staying < complete().count().min(partition.min_isr) {
+        let drops_a_holder =
+            complete().chain(&partition.last_known).any(|id| !replicas.contains(id));
+        if drops_a_holder && staying < partition.min_isr {
             return Err(Reason::InvalidAssignment.because(
                 "the replicas that this would drop are needed to keep the committed records safe; \
                  try again when more of the others are in sync",

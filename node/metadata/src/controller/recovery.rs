@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use millrace_wire::BrokerId;
 
-use super::{Draft, Liveness, Notice, Outcome, Reason};
+use super::{Draft, Liveness, LogReport, Notice, Outcome, Reason};
 use crate::{ConfigOwner, Partition, PartitionId};
 
 impl Draft<'_> {
@@ -47,22 +47,32 @@ impl Draft<'_> {
     }
 
     /// The highest epoch, then the longest log, then the first in the assignment.
+    ///
+    /// A later epoch can be the leftover of a leader that committed nothing. So no log wins that
+    /// lacks records of the best replica that was complete when commits stopped.
     fn best_log(
         &self,
         id: PartitionId,
         candidates: impl Iterator<Item = BrokerId>,
         heard: &Liveness,
     ) -> Option<BrokerId> {
-        candidates.min_by_key(|&broker| {
-            Reverse(heard.report(self.image(), broker, id).map(|log| (log.last_epoch, log.end)))
-        })
+        let partition = self.image().partition(id)?;
+        let mut logs: Vec<_> =
+            candidates.map(|broker| (broker, heard.report(self.image(), broker, id))).collect();
+        logs.sort_by_key(|(_, log)| Reverse(log.map(|log| (log.last_epoch(), log.end))));
+        let was_complete = logs.iter().find(|(broker, _)| partition.last_known.contains(broker));
+        let needed = was_complete.and_then(|&(_, log)| log);
+        let suffices = |log: Option<&LogReport>| {
+            log.zip(needed).is_none_or(|(log, needed)| !log.lacks_part_of(needed))
+        };
+        logs.iter().find(|(_, log)| suffices(*log)).map(|&(broker, _)| broker)
     }
 
     fn crown(&mut self, id: PartitionId, leader: BrokerId) {
         self.notify(Notice::PossibleLoss { partition: id, leader });
         self.change(id, |partition| {
             // The winner's log is the truth from now on, and the others may differ from it.
-            partition.eligible.clear();
+            partition.last_known.append(&mut partition.eligible);
             partition.set_isr(vec![leader]);
         });
     }

@@ -250,6 +250,7 @@ impl Draft<'_> {
                 replicas,
                 isr,
                 eligible: Vec::new(),
+                last_known: Vec::new(),
                 blank: Vec::new(),
                 reassignment: None,
                 leader_epoch: LeaderEpoch(0),

@@ -82,6 +82,18 @@ fn recovery_hears_everyone_and_takes_the_highest_epoch_then_the_longest_log() {
 }
 
 #[test]
+fn a_later_epoch_wins_recovery_only_if_it_extends_the_last_complete_log() {
+    let script = |stale_replica| {
+        format!(
+            "up 1,2; create t 1,2; kill 2; kill 1; restart 1 unclean; restart 2 unclean;
+             report 1 t epoch 0 end 21; report 2 t epoch {stale_replica}"
+        )
+    };
+    check(&script("0,1@19 end 20"), expect!["possible loss under 1"]);
+    check(&script("0,1@21 end 22"), expect!["possible loss under 2"]);
+}
+
+#[test]
 fn a_report_dies_with_the_process_that_made_it() {
     check(
         "up 1,2; create t 1,2; kill 2; kill 1; restart 1 unclean; report 1 t epoch 0 end 9;

@@ -35,6 +35,14 @@ fn a_cancellation_never_drops_the_only_complete_replica() {
 }
 
 #[test]
+fn a_cancellation_never_drops_the_replica_that_was_last_complete() {
+    check(
+        "up 1,2,3; create t 1; move t 2,3; isr t +2; kill 1; restart 2 unclean; move t back",
+        expect!["move t back: InvalidAssignment"],
+    );
+}
+
+#[test]
 fn a_move_waits_until_those_who_stay_can_commit() {
     check(
         "up 1,2,3; create t 1,2,3 min.insync.replicas=2; isr t -2; move t 1,2; show t;

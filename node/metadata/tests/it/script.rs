@@ -104,12 +104,17 @@ impl Cluster {
                 self.set(verb, target, edits)?
             }
             ["isr", topic, change, ref stale @ ..] => self.change_isr(topic, change, stale),
-            ["report", broker, topic, "epoch", epoch, "end", end] => {
+            ["report", broker, topic, "epoch", epochs, "end", end] => {
+                // Each is `EPOCH@FIRST_OFFSET`, or a bare epoch that starts the log.
+                let epochs =
+                    epochs.split(',').map(|text| text.split_once('@').unwrap_or((text, "0")));
                 let (partition, record) = self.partition(topic);
                 let report = LogReport {
                     partition,
                     leaderless_epoch: record.leader_epoch,
-                    last_epoch: Some(LeaderEpoch(number(epoch))),
+                    epochs: epochs
+                        .map(|(epoch, start)| (LeaderEpoch(number(epoch)), Offset(number(start))))
+                        .collect(),
                     end: Offset(number(end)),
                 };
                 self.beat(id(broker), vec![report]);

@@ -75,6 +75,7 @@ impl Group {
             leader: None,
             isr: Vec::new(),
             eligible: Vec::new(),
+            last_known: Vec::new(),
             blank: Vec::new(),
             min_isr: 1,
             reassignment: None,
@@ -215,16 +216,17 @@ impl Group {
             other => panic!("the leader answers {other:?}"),
         };
         let node = self.node(follower);
-        let (verb, span) = match node.replica.on_correction(&correction).unwrap() {
+        let repair = node.replica.on_correction(&correction).unwrap();
+        let (verb, span) = match repair {
             Repair::Truncate(end) => ("truncates", Span { end, ..node.replica.span() }),
-            Repair::Reset(start) => {
+            Repair::Reset(start, _) => {
                 node.log.clear();
                 ("resets", Span { start, end: start })
             }
         };
         assert_ne!(span, node.replica.span(), "a repair must make progress");
         let history = node.cut(span.end);
-        node.replica.repaired(span, history);
+        node.replica.repaired(repair, span, history);
         self.transcript.push(format!("{follower} {verb} to {}", span.end));
         self.follow(follower);
     }

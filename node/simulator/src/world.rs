@@ -1,0 +1,360 @@
+//! Everything that a seed runs: the loop of events, and the checks that need all of it in view.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use fastrand::Rng;
+use millrace_metadata::controller::{
+    Controller, CreateTopics, Election, Layout, NewTopic, Registration, Reply, Request,
+};
+use millrace_metadata::{Image, Partition, PartitionId};
+use millrace_wire::{BrokerId, Uuid};
+
+use crate::broker::Broker;
+use crate::disk::{Disk, Log};
+use crate::ledger::Ledger;
+use crate::network::{Event, Message, Network, Node, Port};
+use crate::producer::Producer;
+use crate::scenario::{FAULTS_FOR, HEALS_WITHIN, Scenario, TICK, TOPIC, Tally};
+use crate::{controller, faults};
+
+pub(crate) struct World {
+    pub(crate) scenario: Scenario,
+    pub(crate) network: Network,
+    /// The metadata log.
+    pub(crate) images: Vec<Arc<Image>>,
+    pub(crate) controller: Controller,
+    pub(crate) brokers: Vec<Broker>,
+    producers: BTreeMap<PartitionId, Producer>,
+    pub(crate) ledger: Ledger,
+    pub(crate) tally: Tally,
+    /// Brokers that have lost data, until they are in sync again.
+    pub(crate) damaged: BTreeSet<BrokerId>,
+    /// Of each broker, the last process that it lost data after, and the one that last registered.
+    pub(crate) lost_in_life: BTreeMap<BrokerId, u32>,
+    registered_life: BTreeMap<BrokerId, u32>,
+    /// Replicas that registered on a new disk, until they are in sync.
+    pub(crate) new_disks: BTreeSet<(PartitionId, BrokerId)>,
+    pub(crate) unclean_election_ordered: bool,
+    faulty: bool,
+    writing: bool,
+    tracing: bool,
+}
+
+/// The world as a process or a client can reach it.
+pub(crate) struct Around<'a> {
+    pub(crate) scenario: &'a Scenario,
+    pub(crate) network: &'a mut Network,
+    pub(crate) images: &'a [Arc<Image>],
+    pub(crate) ledger: &'a mut Ledger,
+    pub(crate) tally: &'a mut Tally,
+    lives: Vec<u32>,
+}
+
+impl Around<'_> {
+    /// Who would answer a new connection.
+    pub(crate) fn port_of(&self, broker: BrokerId) -> Port {
+        Port { node: Node::Broker(broker), life: self.lives[broker.0 as usize] }
+    }
+}
+
+impl World {
+    pub(crate) fn new(seed: u64, tracing: bool) -> Self {
+        let mut rng = Rng::with_seed(seed);
+        let scenario = Scenario::draw(&mut rng, faults::ALL.len());
+        let broker = |id| Broker {
+            id: BrokerId(id),
+            disk: Disk::new(Uuid::from_random(rng.u128(..))),
+            process: None,
+            lives: 0,
+        };
+        let brokers = (0..scenario.brokers as i32).map(broker).collect();
+        let network = Network::new(rng, &scenario);
+        let (controller, first) = controller::take_over(&Image::default(), network.now());
+        let mut world = Self {
+            scenario,
+            network,
+            images: vec![Arc::default()],
+            controller,
+            brokers,
+            producers: BTreeMap::new(),
+            ledger: Ledger::default(),
+            tally: Tally::default(),
+            damaged: BTreeSet::new(),
+            lost_in_life: BTreeMap::new(),
+            registered_life: BTreeMap::new(),
+            new_disks: BTreeSet::new(),
+            unclean_election_ordered: false,
+            faulty: true,
+            writing: true,
+            tracing,
+        };
+        world.trace(format_args!("{:?}", world.scenario));
+        world.commit(first);
+        world
+    }
+
+    pub(crate) fn trace(&self, line: fmt::Arguments<'_>) {
+        if self.tracing {
+            println!("{:>7.3} {line}", self.network.elapsed.as_secs_f64());
+        }
+    }
+
+    pub(crate) fn run(mut self) -> Tally {
+        (0..self.scenario.brokers as i32).for_each(|id| self.restart_later(BrokerId(id)));
+        self.network.schedule(TICK, Event::Tick(Port::CONTROLLER));
+        self.network.schedule(TICK, Event::Tick(Port::CLIENTS));
+        self.run_until("the brokers to start", |world| world.all_active());
+        self.create_topic();
+
+        self.network.schedule(TICK, Event::Fault);
+        let end = self.network.elapsed + FAULTS_FOR;
+        while self.network.elapsed < end {
+            self.step();
+        }
+
+        self.trace(format_args!("healing"));
+        self.faulty = false;
+        self.network.heal();
+        let contents: Vec<_> = self.producers.values().map(Producer::last_content).collect();
+        self.run_until("a new write to be acknowledged on every partition", |world| {
+            world
+                .producers
+                .values()
+                .zip(&contents)
+                .all(|(producer, &old)| producer.last_acknowledged > old)
+        });
+        self.writing = false;
+        self.run_until(
+            "every replica to be in sync and equal, under its preferred leader",
+            |world| {
+                world.all_active()
+                    && world.image().partitions().all(|(id, record)| world.is_whole(id, record))
+            },
+        );
+        self.check_exactly_once();
+        self.tally
+    }
+
+    fn run_until(&mut self, what: &str, holds: impl Fn(&Self) -> bool) {
+        let deadline = self.network.elapsed + HEALS_WITHIN;
+        while !holds(self) {
+            assert!(
+                self.network.elapsed < deadline,
+                "no progress: waited for {what}, with {:#?}",
+                self.image().topics().next()
+            );
+            self.step();
+        }
+    }
+
+    fn all_active(&self) -> bool {
+        self.brokers.iter().all(|broker| self.image().is_active(broker.id))
+    }
+
+    fn is_whole(&self, id: PartitionId, record: &Partition) -> bool {
+        record.reassignment.is_none()
+            && record.leader == Some(record.replicas[0])
+            && record.replicas.iter().all(|&replica| {
+                record.isr.contains(&replica)
+                    && self.log(id, replica).is_some_and(|log| self.ledger.0[&id].is_exactly(log))
+            })
+    }
+
+    fn log(&self, id: PartitionId, broker: BrokerId) -> Option<&Log> {
+        self.brokers[broker.0 as usize].disk.logs.get(&id)
+    }
+
+    fn create_topic(&mut self) {
+        let topic = NewTopic {
+            id: Uuid::from_random(2),
+            name: TOPIC.into(),
+            layout: Layout::Counts { partitions: Some(self.scenario.partitions), replicas: None },
+            configs: vec![(
+                "min.insync.replicas".into(),
+                Some(self.scenario.min_isr.start().to_string()),
+            )],
+        };
+        self.decide(Request::CreateTopics(CreateTopics {
+            topics: vec![topic],
+            validate_only: false,
+        }));
+        self.producers =
+            self.image().partitions().map(|(id, _)| (id, Producer::default())).collect();
+        assert_eq!(self.producers.len(), self.scenario.partitions as usize);
+    }
+
+    fn with_around<T>(
+        &mut self,
+        act: impl FnOnce(&mut [Broker], &mut BTreeMap<PartitionId, Producer>, &mut Around<'_>) -> T,
+    ) -> T {
+        let Self { scenario, network, images, ledger, tally, brokers, producers, .. } = self;
+        let lives = brokers.iter().map(|broker| broker.lives).collect();
+        act(brokers, producers, &mut Around { scenario, network, images, ledger, tally, lives })
+    }
+
+    fn step(&mut self) {
+        let event = self.network.next();
+        self.tally.events += 1;
+        if !matches!(event, Event::Tick(_)) {
+            self.trace(format_args!("{event:?}"));
+        }
+        match event {
+            Event::Fault if self.faulty => {
+                self.inject_fault();
+                let after = Duration::from_millis(
+                    self.network.rng.u64(1..2 * self.scenario.fault_interval_ms),
+                );
+                self.network.schedule(after, Event::Fault);
+            }
+            Event::Fault => {}
+            Event::Reconnect(from, to) => _ = self.network.cuts.remove(&(from, to)),
+            Event::Restart(id) if self.brokers[id.0 as usize].process.is_none() => {
+                self.with_around(|brokers, _, around| brokers[id.0 as usize].start(around));
+            }
+            Event::Restart(_) => {}
+            Event::Tick(to) | Event::Sync(to) | Event::Stop(to) | Event::Deliver { to, .. } => {
+                match to.node {
+                    Node::Controller => self.at_controller(event),
+                    Node::Clients => self.at_clients(event),
+                    Node::Broker(id) => self.at_broker(id, to, event),
+                }
+            }
+        }
+        self.check_candidates();
+    }
+
+    fn at_controller(&mut self, event: Event) {
+        let Event::Deliver { from, message: Message::Call(request), .. } = event else {
+            self.network.schedule(TICK, event);
+            self.tick_controller();
+            return self.order_hopeless_elections();
+        };
+        let Request::Register(registration) = &request else {
+            self.decide(request);
+            return;
+        };
+        let id = registration.id;
+        let new_disk = self
+            .image()
+            .broker(id)
+            .is_some_and(|before| before.directory != registration.directory);
+        let reply = self.decide(request);
+        if let Reply::Register(Registration::Accepted(_)) = reply {
+            self.registered_life.insert(id, from.life);
+            let image = self.image().clone();
+            let hosted =
+                image.partitions().filter(|(_, record)| new_disk && record.replicas.contains(&id));
+            self.new_disks.extend(hosted.map(|(partition, _)| (partition, id)));
+        }
+        self.network.send(Port::CONTROLLER, from, Message::Reply(reply));
+    }
+
+    /// A partition whose replicas are all on new disks waits for its user.
+    fn order_hopeless_elections(&mut self) {
+        for (id, record) in self.image().clone().partitions() {
+            if record.leader.is_none()
+                && record.replicas.iter().all(|&replica| self.new_disks.contains(&(id, replica)))
+            {
+                self.elect(Election::Unclean, id.index);
+            }
+        }
+    }
+
+    fn at_clients(&mut self, event: Event) {
+        let writing = self.writing;
+        self.with_around(|_, producers, around| match event {
+            Event::Deliver { message: Message::Produced(id, content), .. } => {
+                producers.entry(id).or_default().acknowledged(content)
+            }
+            Event::Deliver { message: Message::OutOfOrder(id, content), .. } => {
+                let may_be_forgotten =
+                    around.scenario.retention || around.ledger.0[&id].lost_records;
+                producers.entry(id).or_default().out_of_order(content, may_be_forgotten);
+            }
+            tick => {
+                around.network.schedule(TICK, tick);
+                producers.iter_mut().for_each(|(&id, producer)| producer.tick(id, writing, around));
+            }
+        });
+    }
+
+    fn at_broker(&mut self, id: BrokerId, port: Port, event: Event) {
+        let broker = &mut self.brokers[id.0 as usize];
+        let Some(process) = broker.process.as_ref().filter(|process| process.port == port) else {
+            return;
+        };
+        if let Some(pause) =
+            process.paused_until.checked_sub(self.network.elapsed).filter(|pause| !pause.is_zero())
+        {
+            self.network.schedule(pause, event);
+        } else if let Event::Stop(_) = event {
+            broker.stop_cleanly();
+            self.restart_later(id);
+        } else {
+            self.with_around(|brokers, _, around| brokers[id.0 as usize].handle(event, around));
+        }
+    }
+
+    /// The controller cannot know of a loss until a process from after it has registered.
+    pub(crate) fn has_lost_data_unnoticed(&self, broker: BrokerId) -> bool {
+        self.lost_in_life
+            .get(&broker)
+            .is_some_and(|lost| self.registered_life.get(&broker) <= Some(lost))
+    }
+
+    /// Rules 1 to 4 together come to this: whoever the controller could elect has all that has
+    /// committed, and enough replicas have it that one loss cannot take it away.
+    fn check_candidates(&mut self) {
+        let image = self.image().clone();
+        let mut behind = BTreeSet::new();
+        for (id, record) in image.partitions() {
+            let Some(book) = self.ledger.0.get(&id) else { continue };
+            let empty = Log::default();
+            let has_all = |replica| book.is_in(self.log(id, replica).unwrap_or(&empty), book.end());
+            for &replica in record.isr.iter().chain(&record.eligible) {
+                assert!(
+                    has_all(replica) || self.has_lost_data_unnoticed(replica),
+                    "broker {replica} could be elected, yet lacks committed records: it has {:?} of {}, in {record:?}",
+                    self.log(id, replica).map(Log::span),
+                    book.end(),
+                );
+            }
+            let holders = record.replicas.iter().filter(|&&replica| has_all(replica)).count();
+            assert!(
+                self.scenario.reckless
+                    || holders + self.damaged.len() >= *self.scenario.min_isr.start(),
+                "rule 1: committed records are on only {holders} replicas of {record:?}"
+            );
+            behind.extend(
+                record.replicas.iter().copied().filter(|replica| !record.isr.contains(replica)),
+            );
+            self.new_disks.retain(|&(of, replica)| {
+                of != id || (record.replicas.contains(&replica) && !record.isr.contains(&replica))
+            });
+        }
+        let mended = |broker: &&BrokerId| {
+            !behind.contains(broker) && !self.has_lost_data_unnoticed(**broker)
+        };
+        let copied_again = image.partitions().all(|(_, record)| !record.is_under_min_isr());
+        if let Some(&broker) = self.damaged.iter().find(mended).filter(|_| copied_again) {
+            self.damaged.remove(&broker);
+        }
+    }
+
+    /// A replica that starts past a producer's last batch has forgotten that producer, so this
+    /// holds only without retention.
+    fn check_exactly_once(&self) {
+        for book in
+            self.ledger.0.values().filter(|book| !book.lost_records && !self.scenario.retention)
+        {
+            let idempotent = book.committed.iter().filter(|batch| batch.producer_id >= 0);
+            assert!(
+                idempotent.zip(0..).all(|(batch, nth)| batch.base_sequence == nth),
+                "a batch is missing, doubled or out of order"
+            );
+        }
+    }
+}
