@@ -201,7 +201,12 @@ impl Quorum {
 
     /// What forming a cluster waits for, if anything.
     pub fn awaiting(&self) -> Option<String> {
-        self.0.awaiting.lock().clone()
+        let config = &self.0.config;
+        let is_outside = self.0.metrics(|metrics| metrics.last_log_index.is_none());
+        let named = config.configured_cluster.filter(|_| is_outside).map(|cluster| {
+            format!("a broker of cluster {cluster}: with cluster.id set, an empty directory never forms a new one")
+        });
+        named.or_else(|| self.0.awaiting.lock().clone())
     }
 
     /// How many elections this process has decided that may have lost records.

@@ -48,6 +48,19 @@ impl Process {
         }
     }
 
+    /// Sends SIGSTOP, and waits until every thread has stopped.
+    #[track_caller]
+    pub fn freeze(&mut self) {
+        self.signal(Signal::STOP);
+        let is_stopped = |thread: fs::DirEntry| {
+            fs::read_to_string(thread.path().join("status"))
+                .map_or(true, |status| status.contains("(stopped)"))
+        };
+        let threads =
+            || fs::read_dir(format!("/proc/{}/task", self.id())).expect("the process runs");
+        until("the process to freeze", || threads().flatten().all(is_stopped));
+    }
+
     #[track_caller]
     pub fn wait(&mut self) -> ExitStatus {
         until_some("the process to end", || self.exit_status())

@@ -80,21 +80,17 @@ impl Partition {
     }
 
     /// An error says that the records are not what a leader would send.
-    pub(crate) fn on_push(
-        self: &Arc<Self>,
-        push: &Push,
-        records: &[u8],
-        throttle_is_set: bool,
-    ) -> Result<Copied, String> {
+    pub(crate) fn on_push(self: &Arc<Self>, push: &Push, records: &[u8]) -> Result<Copied, String> {
         if let Some(base) = self.earlier_start(push, records) {
             tokio::task::block_in_place(|| {
                 self.repair(|state| {
-                    (state.replica.on_push(push) == Reaction::Append).then_some(Repair::Reset(base))
+                    (state.replica.on_push(push) == Reaction::Append)
+                        .then_some(Repair::Reset(base, None))
                 })
             });
-            return self.take_push(&Push { from: base, ..*push }, records, throttle_is_set);
+            return self.take_push(&Push { from: base, ..*push }, records);
         }
-        self.take_push(push, records, throttle_is_set)
+        self.take_push(push, records)
     }
 
     /// The leader's log may start inside a batch. An empty follower then starts at that batch.
@@ -103,12 +99,7 @@ impl Partition {
         (base < push.from && self.state.lock().log.size_bytes() == 0).then_some(base)
     }
 
-    fn take_push(
-        self: &Arc<Self>,
-        push: &Push,
-        records: &[u8],
-        throttle_is_set: bool,
-    ) -> Result<Copied, String> {
+    fn take_push(self: &Arc<Self>, push: &Push, records: &[u8]) -> Result<Copied, String> {
         self.update(|state| {
             match state.replica.on_push(push) {
                 Reaction::Append => {}
@@ -125,11 +116,8 @@ impl Partition {
             if start > state.replica.span().start {
                 state.advance_start(start);
             }
-            let me = self.host.settings.id;
-            let throttled = throttle_is_set
-                && !records.is_empty()
-                && !state.replica.partition().isr.contains(&me)
-                && self.settings.load().follower_throttled.contains(self.id.index, me);
+            let throttled =
+                !records.is_empty() && self.throttles_as_follower(state.replica.partition());
             let held = state.source.as_mut().filter(|_| throttled).map(|source| source.held = true);
             Ok(if held.is_some() { Copied::Throttled } else { Copied::Done })
         })
@@ -153,6 +141,12 @@ impl Partition {
         })
     }
 
+    pub(crate) fn throttles_as_follower(&self, record: &millrace_metadata::Partition) -> bool {
+        let me = self.host.settings.id;
+        !record.isr.contains(&me)
+            && self.settings.load().follower_throttled.contains(self.id.index, me)
+    }
+
     pub(crate) fn release_ack(self: &Arc<Self>) {
         self.update(|state| state.source.as_mut().map(|source| source.held = false));
     }
@@ -174,7 +168,7 @@ impl Partition {
             let Some(repair) = decide(state) else { return };
             let before = span_of(&state.log);
             let history = match repair {
-                Repair::Reset(start) => state
+                Repair::Reset(start, _) => state
                     .log
                     .reset(start)
                     .map(|()| History::starting_at(start))
@@ -184,7 +178,10 @@ impl Partition {
                     .map(|(history, _)| history),
             };
             match history {
-                Ok(history) => state.replica.repaired(span_of(&state.log), history),
+                Ok(history) => {
+                    state.replica.repaired(repair, span_of(&state.log), history);
+                    state.upkeep.note_change(true);
+                }
                 Err(cause) => {
                     // The rules and the log may no longer agree, so neither may be used or stored.
                     state.replica.resign();

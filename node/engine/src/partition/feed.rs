@@ -11,7 +11,7 @@ use super::wait::Goal;
 use super::{Partition, Pending, State};
 use crate::replication::Outbox;
 
-/// Where a partition is on its way to one follower. It is in at most one lane at a time.
+/// Where a partition is on its way to one follower.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Turn {
     None,
@@ -25,6 +25,9 @@ enum Turn {
 pub(super) struct Feed {
     outbox: Arc<Outbox>,
     turn: Turn,
+    /// It waits in the throttled lane. That takes no turn, so that it leaves the lane as soon as
+    /// commits wait for the follower.
+    parked: bool,
 }
 
 impl Feed {
@@ -63,9 +66,10 @@ pub(crate) enum Next {
     Correct(Correction),
     /// Counted as sent already.
     Ready(Prepared),
-    /// The rest keep the partition's turn, until `send` is called.
+    /// This and the next keep the partition's turn, until `send` is called.
     Warm(Prepared),
     Cold(Push, ColdRead),
+    /// To be asked for again from the throttled lane.
     Throttled,
 }
 
@@ -82,7 +86,11 @@ impl Partition {
             if answer == Answer::Accepted {
                 if state.feed(outbox).is_none() {
                     state.feeds.retain(|feed| feed.outbox.follower != outbox.follower);
-                    state.feeds.push(Feed { outbox: outbox.clone(), turn: Turn::None });
+                    state.feeds.push(Feed {
+                        outbox: outbox.clone(),
+                        turn: Turn::None,
+                        parked: false,
+                    });
                 }
                 if let Some(feed) = state.feed(outbox) {
                     feed.schedule(self, true);
@@ -121,27 +129,28 @@ impl Partition {
         bytes_max: usize,
     ) -> Next {
         let state = &mut *self.state.lock();
-        let expected = if lane == Lane::Leisurely { Turn::Soon } else { Turn::Now };
-        let Some(feed) = state.feed(outbox).filter(|feed| feed.turn == expected) else {
-            return Next::Nothing;
-        };
-        feed.turn = Turn::Now;
-        let next = self.prepare(state, outbox.follower, lane, bytes_max);
-        match next {
-            Next::Warm(prepared) if lane != Lane::Throttled => {
-                if self.count_as_sent(state, outbox, &prepared) {
-                    Next::Ready(prepared)
-                } else {
-                    Next::Nothing
-                }
+        let Some(feed) = state.feed(outbox) else { return Next::Nothing };
+        match (lane, feed.turn) {
+            (Lane::Throttled, _) => {
+                feed.parked = false;
+                return self.prepare(state, outbox.follower, lane, bytes_max);
             }
-            Next::Nothing | Next::Correct(_) => {
-                if let Some(feed) = state.feed(outbox) {
-                    feed.turn = Turn::None;
-                }
-                next
+            (Lane::Urgent, Turn::Now) | (Lane::Leisurely, Turn::Soon) => feed.turn = Turn::Now,
+            _ => return Next::Nothing,
+        }
+        match self.prepare(state, outbox.follower, lane, bytes_max) {
+            Next::Warm(prepared) if self.count_as_sent(state, outbox, &prepared) => {
+                Next::Ready(prepared)
             }
-            next => next,
+            Next::Warm(_) => Next::Nothing,
+            cold @ Next::Cold(..) => cold,
+            next => {
+                let Some(feed) = state.feed(outbox) else { return Next::Nothing };
+                feed.turn = Turn::None;
+                let is_parked =
+                    matches!(next, Next::Throttled) && std::mem::replace(&mut feed.parked, true);
+                if is_parked { Next::Nothing } else { next }
+            }
         }
     }
 

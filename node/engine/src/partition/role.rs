@@ -89,6 +89,10 @@ impl Partition {
             state.upkeep.isr_queued = false;
             let change =
                 state.replica.propose_isr(image, self.host.settings.replica_lag_max, now)?;
+            if !change.add.is_empty() {
+                // A throttle ends for the followers that commits now wait for.
+                state.feeds.iter_mut().for_each(|feed| feed.schedule(self, true));
+            }
             if !change.remove.is_empty() {
                 let lagging = &change.remove;
                 self.host.complain(format_args!(

@@ -17,14 +17,14 @@ use millrace_wire::{BrokerId, FileRange};
 use tokio::net::TcpStream;
 use tokio::net::tcp::ReadHalf;
 use tokio::sync::{mpsc, oneshot};
-use tokio::time::{MissedTickBehavior, interval, sleep, sleep_until, timeout};
+use tokio::time::{MissedTickBehavior, interval, sleep};
 
 use super::Outbox;
 use super::frame::{self, Reader, Stint, ToFollower, ToLeader};
 use crate::engine::Shared;
 use crate::partition::{Lane, Next, Prepared};
 use crate::queue::Queue;
-use crate::{Partition, Pending};
+use crate::{Partition, Pending, View};
 
 /// A partition's share of one turn, and the size at which a frame is sent.
 const PUSH_BYTES_MAX: usize = 1 << 20;
@@ -34,7 +34,6 @@ const FRAME_FILES_MAX: usize = 256;
 const MARK_DELAY: Duration = Duration::from_millis(5);
 /// A throttled push is worth about a tenth of a second.
 const THROTTLED_PUSHES_PER_SECOND: u64 = 10;
-const THROTTLED_ACK_TIMEOUT: Duration = Duration::from_secs(35);
 const UNREADABLE_PAUSE: Duration = Duration::from_secs(1);
 
 /// A push from a side lane. The sender learns how to wait for its acknowledgement.
@@ -236,13 +235,9 @@ impl Downstream<'_> {
     async fn pace(&self) -> io::Result<()> {
         loop {
             for partition in self.throttled.next().await {
-                let rate = self
-                    .shared
-                    .view
-                    .load()
-                    .leader_throttle
-                    .filter(|_| partition.throttles_as_leader());
-                let share = rate
+                let rate =
+                    |view: &View| view.leader_throttle.filter(|_| partition.throttles_as_leader());
+                let share = rate(&self.shared.view.load())
                     .map_or(PUSH_BYTES_MAX, |rate| (rate / THROTTLED_PUSHES_PER_SECOND) as usize);
                 let prepared = match partition.next_push(
                     &self.outbox,
@@ -257,11 +252,11 @@ impl Downstream<'_> {
                     }
                     Next::Nothing | Next::Ready(_) | Next::Throttled => continue,
                 };
-                if let (Some(rate), Some(slice)) = (rate, &prepared.slice) {
-                    sleep_until(self.shared.links.sent.charge(slice.range.len, rate)).await;
-                }
-                if let Some(acknowledged) = self.hand_in(partition, prepared).await {
-                    _ = timeout(THROTTLED_ACK_TIMEOUT, acknowledged.outcome()).await;
+                let bytes = prepared.slice.as_ref().map_or(0, |slice| slice.range.len);
+                let acknowledged = self.hand_in(partition.clone(), prepared).await;
+                self.shared.links.sent.pay(self.shared, bytes, rate).await;
+                if let Some(acknowledged) = acknowledged {
+                    acknowledged.outcome().await;
                 }
             }
         }

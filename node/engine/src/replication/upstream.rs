@@ -11,14 +11,14 @@ use parking_lot::Mutex;
 use tokio::net::TcpStream;
 use tokio::net::tcp::ReadHalf;
 use tokio::sync::Notify;
-use tokio::time::{MissedTickBehavior, interval, sleep, sleep_until};
+use tokio::time::{MissedTickBehavior, interval, sleep};
 
 use super::frame::{self, Reader, Stint, ToFollower, ToLeader};
-use crate::Partition;
 use crate::clock::Moment;
 use crate::engine::Shared;
 use crate::partition::Copied;
 use crate::queue::Queue;
+use crate::{Partition, View};
 
 const RECONNECT_PAUSE_MIN: Duration = Duration::from_millis(10);
 const RECONNECT_PAUSE_MAX: Duration = Duration::from_millis(500);
@@ -109,7 +109,6 @@ async fn copy(
     let find = |id| upstream.partitions.lock().get(&id).cloned();
     loop {
         let (messages, records) = reader.read::<ToFollower>().await?;
-        let throttle = shared.view.load().follower_throttle;
         let mut rest = &records[..];
         for message in messages {
             match message {
@@ -121,22 +120,26 @@ async fn copy(
                         .split_off(..bytes)
                         .ok_or_else(|| io::Error::other("a frame lacks its records"))?;
                     let Some(partition) = find(id) else { continue };
-                    match (partition.on_push(&push, records, throttle.is_some()), throttle) {
-                        (Ok(Copied::Throttled), Some(rate)) => {
-                            let paid = shared.links.received.charge(bytes, rate);
-                            shared.host.spawn(async move {
-                                sleep_until(paid).await;
-                                partition.release_ack();
-                            });
+                    match partition.on_push(&push, records) {
+                        Ok(Copied::Done) => {}
+                        Ok(Copied::Throttled) => {
+                            shared.host.spawn(hold_ack(shared.clone(), partition, bytes))
                         }
-                        (Ok(_), _) => {}
-                        (Err(cause), _) => refuse(shared, upstream.leader, partition, &cause),
+                        Err(cause) => refuse(shared, upstream.leader, partition, &cause),
                     }
                 }
             }
         }
         stint.spend(records.len()).await;
     }
+}
+
+async fn hold_ack(shared: Arc<Shared>, partition: Arc<Partition>, bytes: usize) {
+    let rate = |view: &View| {
+        view.follower_throttle.filter(|_| partition.throttles_as_follower(&partition.record()))
+    };
+    shared.links.received.pay(&shared, bytes, rate).await;
+    partition.release_ack();
 }
 
 /// Records that cannot be stored stop their partition for a while, and no other.

@@ -109,6 +109,7 @@ impl RaftStateMachine<Types> for Machine {
     ) -> io::Result<()> {
         (self.position, self.applied) = (position.clone(), applied);
         self.save().await?;
+        tracing::info!("took a snapshot of the metadata from the controller");
         self.publish();
         Ok(())
     }

@@ -1,0 +1,13 @@
+//! Several brokers: replication, failover, controlled shutdown and the metadata quorum.
+
+mod acks;
+mod brokers;
+mod failover;
+mod moves;
+mod quorum;
+mod racks;
+mod shutdown;
+mod writer;
+
+use brokers::Cluster;
+use writer::Writer;
