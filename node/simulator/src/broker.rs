@@ -20,6 +20,8 @@ use crate::world::Around;
 pub(crate) struct Broker {
     pub(crate) id: BrokerId,
     pub(crate) disk: Disk,
+    /// A copy of the disk from a clean stop.
+    pub(crate) backup: Option<Disk>,
     pub(crate) process: Option<Process>,
     pub(crate) lives: u32,
 }
@@ -83,6 +85,7 @@ impl Broker {
         process.replicas.values_mut().for_each(Replica::resign);
         process.sync(&mut self.disk);
         self.disk.clean_stop = process.epoch.or(process.registration.clean_stop);
+        self.backup = Some(self.disk.clone());
     }
 
     pub(crate) fn handle(&mut self, event: Event, around: &mut Around<'_>) {

@@ -7,6 +7,7 @@ use millrace_replica::{History, Replica, Span};
 use millrace_wire::batch::BatchHeader;
 use millrace_wire::{Offset, Uuid};
 
+#[derive(Clone)]
 pub(crate) struct Disk {
     pub(crate) directory: Uuid,
     pub(crate) clean_stop: Option<BrokerEpoch>,

@@ -20,6 +20,8 @@ pub(crate) enum Fault {
     /// All brokers at once.
     Blackout,
     Wipe,
+    /// The disk goes back to a snapshot, clean-stop marker and all.
+    Restore,
     Pause,
     Isolate,
     /// One link, in one direction or both.
@@ -32,13 +34,14 @@ pub(crate) enum Fault {
     ElectPreferred,
 }
 
-pub(crate) const ALL: [Fault; 13] = {
+pub(crate) const ALL: [Fault; 14] = {
     use Fault::*;
     [
         Kill,
         PowerCut,
         Blackout,
         Wipe,
+        Restore,
         Pause,
         Isolate,
         Cut,
@@ -73,6 +76,7 @@ impl World {
             }
             Fault::Blackout => {}
             Fault::Wipe => self.wipe(target),
+            Fault::Restore => self.restore(target),
             Fault::Pause => {
                 let until = self.network.elapsed + self.network.span(4000);
                 if let Some(process) = &mut self.brokers[target.0 as usize].process {
@@ -207,6 +211,17 @@ impl World {
             log.truncate(kept);
         }
         if lost && !harmless {
+            self.note_loss(id);
+        }
+    }
+
+    fn restore(&mut self, id: BrokerId) {
+        let broker = &self.brokers[id.0 as usize];
+        let backup =
+            broker.backup.clone().filter(|backup| backup.directory == broker.disk.directory);
+        if let Some(backup) = backup.filter(|_| self.may_lose_data(id)) {
+            self.kill(id);
+            self.brokers[id.0 as usize].disk = backup;
             self.note_loss(id);
         }
     }

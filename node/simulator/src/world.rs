@@ -67,6 +67,7 @@ impl World {
         let broker = |id| Broker {
             id: BrokerId(id),
             disk: Disk::new(Uuid::from_random(rng.u128(..))),
+            backup: None,
             process: None,
             lives: 0,
         };
