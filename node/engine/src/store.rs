@@ -67,8 +67,12 @@ impl Store {
         threads: usize,
         recovering: impl FnOnce(),
     ) -> Result<Self, StoreError> {
-        let clean_stop = directory.take_clean_stop()?.map(BrokerEpoch);
-        let marked = clean_stop.is_some();
+        let marker = directory.take_clean_stop()?;
+        let marked = marker.is_some();
+        let missing_logs = marker.map_or(0, |marker| marker.missing_logs);
+        if missing_logs > 0 {
+            tracing::error!(partitions = missing_logs, directory = %directory.path().display(), "folders of partitions have vanished since the last stop");
+        }
         let never_joined = directory.identity().cluster_id.is_none();
         if !marked && !never_joined {
             recovering();
@@ -88,7 +92,10 @@ impl Store {
             theirs.chain([own]).collect::<Result<Vec<_>, _>>()
         })?;
 
-        let mut recovery = Recovery { clean: marked || never_joined, ..Recovery::default() };
+        let mut recovery = Recovery {
+            clean: (marked && missing_logs == 0) || never_joined,
+            ..Recovery::default()
+        };
         let mut logs = HashMap::default();
         for (opened, recovered) in shares.into_iter().flatten() {
             recovery.logs += 1;
@@ -99,7 +106,9 @@ impl Store {
             let name = opened.log.name();
             logs.insert(PartitionId { topic: name.topic_id, index: name.partition }, opened);
         }
-        Ok(Self { directory, logs, clean_stop: clean_stop.filter(|_| recovery.clean), recovery })
+        let clean_stop =
+            marker.filter(|_| recovery.clean).map(|marker| BrokerEpoch(marker.broker_epoch));
+        Ok(Self { directory, logs, clean_stop, recovery })
     }
 
     pub fn recovery(&self) -> Recovery {

@@ -49,6 +49,14 @@ pub enum OpenError {
     Damaged(PathBuf),
 }
 
+/// What a clean stop left behind.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct CleanStop {
+    pub broker_epoch: i64,
+    /// How many logs have vanished since. Nothing else tells such a log from one that was empty.
+    pub missing_logs: usize,
+}
+
 /// What all the logs of a directory share. The lock is held for as long as this lives.
 pub(crate) struct Root {
     pub(crate) path: PathBuf,
@@ -158,23 +166,28 @@ impl DataDir {
         }
     }
 
-    /// The broker epoch of the last stop, if that was clean. The marker is durably removed.
-    pub fn take_clean_stop(&self) -> Result<Option<i64>, IoError> {
+    /// The marker of the last stop, if that was clean. It is durably removed.
+    pub fn take_clean_stop(&self) -> Result<Option<CleanStop>, IoError> {
         let path = self.path().join(CLEAN_STOP_FILE);
-        let parse = |payload: &[u8]| payload.try_into().ok().map(i64::from_be_bytes);
+        let parse = |payload: &[u8]| postcard::from_bytes::<(i64, usize)>(payload).ok();
         let marker = durable::read_sealed(&path, CLEAN_STOP_MAGIC, parse)?;
         durable::remove(&path)?;
         // Also without a marker: a start that was killed may have left its removal unsynced.
         self.root.sync()?;
         Ok(match marker {
-            Sealed::Intact(broker_epoch) => Some(broker_epoch),
+            Sealed::Intact((broker_epoch, logs)) => Some(CleanStop {
+                broker_epoch,
+                missing_logs: logs.saturating_sub(self.stored.len()),
+            }),
             _ => None,
         })
     }
 
     /// Call it only once every log has been checkpointed at its end.
     pub fn mark_clean_stop(&self, broker_epoch: i64) -> Result<(), IoError> {
-        let marker = durable::seal(CLEAN_STOP_MAGIC, &broker_epoch.to_be_bytes());
+        let logs = partitions(self.path(), &folder::names_in(self.path())?).count();
+        let payload = postcard::to_stdvec(&(broker_epoch, logs)).expect("numbers always serialize");
+        let marker = durable::seal(CLEAN_STOP_MAGIC, &payload);
         durable::replace(self.path(), CLEAN_STOP_FILE, &marker)
     }
 

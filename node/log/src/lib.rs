@@ -33,7 +33,7 @@ mod truncate;
 pub use append::CopyError;
 pub use checkpoint::{CheckpointJob, Checkpointed};
 pub use config::Config;
-pub use data_dir::{DataDir, OpenError};
+pub use data_dir::{CleanStop, DataDir, OpenError};
 pub use error::{IoError, ReadError, WriteError};
 pub use folder::LogName;
 pub use identity::Identity;

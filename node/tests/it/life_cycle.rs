@@ -36,6 +36,17 @@ fn a_start_after_a_clean_stop_scans_nothing_and_serves_everything() {
 }
 
 #[test]
+fn a_partition_that_vanished_after_a_clean_stop_is_reported_as_a_possible_loss() {
+    let (mut broker, t) = start_with_topic(&[]);
+    t.write(&["a"]);
+    broker.stop();
+    fs::remove_dir_all(broker.data_dir().join("t-0")).unwrap();
+    broker.start();
+    assert_eq!((recovery(&broker).0, &broker.status()["possibleLosses"]), (false, &1.into()));
+    assert!(broker.log().contains("folders of partitions have vanished"));
+}
+
+#[test]
 fn a_start_after_a_crash_scans_only_the_tail_and_drops_what_is_torn() {
     let (mut broker, t) = start_with_topic(&[]);
     t.produce(sized(500_000)).unwrap();

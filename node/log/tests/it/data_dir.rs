@@ -67,7 +67,7 @@ fn clean_stop_marker_counts_once_and_not_when_torn() {
     fs::create_dir(temporary.path().join("lost+found")).unwrap();
     let dir = open(&temporary);
     dir.mark_clean_stop(42).unwrap();
-    assert_eq!(dir.take_clean_stop().unwrap(), Some(42));
+    assert_eq!(dir.take_clean_stop().unwrap().map(|stop| stop.broker_epoch), Some(42));
     assert_eq!(dir.take_clean_stop().unwrap(), None);
     dir.mark_clean_stop(43).unwrap();
     cut(dir.path().join("clean-stop"), 12);
