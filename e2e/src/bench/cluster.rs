@@ -164,7 +164,8 @@ impl Cluster {
     pub(super) fn show_logs(&mut self) {
         for (id, node) in self.nodes.iter_mut().enumerate() {
             let log = node.process().log();
-            let lines: Vec<_> = log.lines().collect();
+            let mut lines: Vec<_> = log.lines().collect();
+            lines.dedup();
             let last = lines[lines.len().saturating_sub(LINES_SHOWN_MAX)..].join("\n");
             eprintln!("--- the last lines of {:?} broker {id}\n{last}", self.system);
         }

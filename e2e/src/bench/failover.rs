@@ -84,8 +84,8 @@ fn trial(
         cluster.show_logs();
     }
 
-    driver.order(&format!("delete {survivors}"))?;
     cluster.revive(id)?;
+    driver.order(&format!("delete {survivors}"))?;
     Ok(vec![
         Figure::cost(format!("longest gap, s (target {target_seconds})"), gap),
         Figure::count("failed sends", failed),

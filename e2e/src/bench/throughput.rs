@@ -120,8 +120,8 @@ impl Load {
         let mut figures = Vec::from(self.rates("written", &written, clock.seconds()?)?);
         driver.order("flood-close")?;
 
-        // Each producer greeted each broker with a record.
-        let records = written.get("records")? + (producers * brokers) as f64;
+        // Each producer greeted each partition with a record.
+        let records = written.get("records")? + (producers * self.partitions) as f64;
         let millis = if self.consume { millis / 2 } else { 0 };
         let clock = CpuClock::start(pids)?;
         let read = driver.order(&format!("read {topic} records={records} millis={millis}"))?;

@@ -5,7 +5,6 @@ import java.util.List;
 import java.util.Map;
 import java.util.Random;
 import java.util.concurrent.CompletableFuture;
-import java.util.concurrent.Future;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.atomic.AtomicLong;
 import org.apache.kafka.clients.producer.Callback;
@@ -32,7 +31,6 @@ final class Flood {
     private volatile long deadline;
     private volatile long sentMax;
 
-    /** Connects every producer to every leader, by way of a few records. */
     Flood(Order order) throws Exception {
         topic = order.text("topic");
         partitions = order.number("partitions");
@@ -41,16 +39,7 @@ final class Flood {
         value = new byte[order.number("bytes")];
         new Random(0).nextBytes(value);
         for (int i = 0; i < order.number("producers"); i++) {
-            sources.add(new Source(order.producer(), i));
-        }
-        var greetings = new ArrayList<Future<RecordMetadata>>();
-        for (var source : sources) {
-            for (int leader = 0; leader < order.number("brokers"); leader++) {
-                greetings.add(source.producer.send(record(leader)));
-            }
-        }
-        for (var greeting : greetings) {
-            greeting.get();
+            sources.add(new Source(order.greetedProducer(), i));
         }
     }
 

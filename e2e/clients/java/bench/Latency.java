@@ -21,11 +21,7 @@ final class Latency {
         // The first half second is left out, as the clients are still finding their stride.
         int skipped = rate / 2;
         var nanos = new long[skipped + (int) (order.nanos() * rate / 1_000_000_000L)];
-        try (var producer = order.producer(); var reader = new Reader(order)) {
-            for (int index = 0; index < partitions; index++) {
-                var greeting = new byte[0];
-                producer.send(new ProducerRecord<>(order.text("topic"), index, null, greeting));
-            }
+        try (var producer = order.greetedProducer(); var reader = new Reader(order)) {
             for (int greeted = 0; greeted < partitions; ) {
                 greeted += reader.readSome(record -> {});
             }

@@ -3,7 +3,9 @@ package bench;
 import java.util.HashMap;
 import java.util.Map;
 import java.util.Objects;
+import java.util.stream.IntStream;
 import org.apache.kafka.clients.producer.KafkaProducer;
+import org.apache.kafka.clients.producer.ProducerRecord;
 import org.apache.kafka.common.serialization.ByteArraySerializer;
 
 /** A line of the form {@code verb key=value...}. Keys with a dot are Kafka's own settings. */
@@ -39,6 +41,22 @@ record Order(String verb, Map<String, String> values) {
     /** What every client needs to reach the cluster. */
     Map<String, Object> connection() {
         return new HashMap<>(Map.of("bootstrap.servers", text("servers")));
+    }
+
+    /**
+     * A producer that has had one empty record acknowledged on each partition. Kafka can refuse a
+     * new partition's first batch and accept the second, and the first is then retried for ever.
+     */
+    KafkaProducer<byte[], byte[]> greetedProducer() throws Exception {
+        var producer = producer();
+        var greetings = IntStream.range(0, number("partitions"))
+                .mapToObj(it -> new ProducerRecord<byte[], byte[]>(text("topic"), it, null, null))
+                .map(producer::send)
+                .toList();
+        for (var greeting : greetings) {
+            greeting.get();
+        }
+        return producer;
     }
 
     /** Idempotent and with acks=all, as those are the defaults. */

@@ -29,8 +29,8 @@ final class Trickle {
     private volatile int sent;
     private volatile boolean finishing;
 
-    private Trickle(Order order) {
-        producer = order.producer();
+    private Trickle(Order order) throws Exception {
+        producer = order.greetedProducer();
         topic = order.text("topic");
         rate = order.number("rate");
         ledgers = Stream.generate(Ledger::new).limit(order.number("partitions")).toList();
@@ -39,7 +39,6 @@ final class Trickle {
     /** Returns once records flow. Gaps count from then on. */
     static Trickle start(Order order) throws Exception {
         var trickle = new Trickle(order);
-        trickle.producer.partitionsFor(trickle.topic);
         trickle.sender.start();
         trickle.awaitFlow();
         trickle.ledgers.forEach(Ledger::forgetGaps);
@@ -121,9 +120,13 @@ final class Trickle {
         }
 
         void found(ConsumerRecord<byte[], byte[]> record) {
-            int nth = ByteBuffer.wrap(record.value()).getInt();
             lastEpoch = record.leaderEpoch().orElseThrow();
-            firstEpoch = found.isEmpty() ? lastEpoch : firstEpoch;
+            if (record.value() == null) {
+                // The greeting.
+                firstEpoch = lastEpoch;
+                return;
+            }
+            int nth = ByteBuffer.wrap(record.value()).getInt();
             repeatedOrLate += nth < found.length() ? 1 : 0;
             found.set(nth);
         }
