@@ -146,6 +146,11 @@ impl Namespace {
         self.kubectl(&format!("exec {stdin} {TOOLS_POD} -- {kcat}")).pipe(input)
     }
 
+    /// kcat in the tools' pod, for as long as its standard input stays open.
+    pub fn lasting_kcat(&self, arguments: &str) -> Command {
+        self.kubectl(&format!("exec -i {TOOLS_POD} -- kcat -b demo-bootstrap:9092 {arguments}"))
+    }
+
     /// What a person would look at after a failure.
     pub fn diagnose(&self) -> String {
         let looks = [

@@ -117,7 +117,10 @@ impl Parts {
         // A failure of the engine itself is reported by its stop.
         let mut end = pin!(async {
             tokio::select! {
-                () = stop => Ok(()),
+                () = stop => {
+                    tracing::info!(leaderships = engine.view().census(engine.id()).leaderships, "asked to stop");
+                    Ok(())
+                }
                 _ = engine.failed() => Ok(()),
                 cause = self.quorum.failed() => Err(RunError::Metadata(cause)),
             }

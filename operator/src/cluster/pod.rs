@@ -19,9 +19,11 @@ pub(super) const REVISION: &str = "millrace.dev/revision";
 /// cannot pick up a change that the operator is still trying out on another broker.
 const PROPERTIES: &str = "millrace.dev/server.properties";
 
+const BINARY: &str = "/usr/local/bin/millrace";
 const CONFIG_PATH: &str = "/etc/millrace";
 const USER_ID: u32 = 65532;
-const GRACE_SECONDS: u32 = 60;
+/// For requests in flight, and for syncing every log.
+const STOP_SECONDS: u64 = 30;
 
 #[derive(Debug, thiserror::Error)]
 pub(super) enum InvalidSpec {
@@ -95,10 +97,11 @@ fn ours(spec: &ClusterSpec, names: &Names, default_image: &str) -> Value {
         })
     });
     let advertised = properties::advertised(spec, &names.host("$(POD_NAME)"));
+    let handover_seconds = handover_seconds(spec);
     let container = json!({
         "name": CONTAINER,
         "image": spec.image.as_deref().unwrap_or(default_image),
-        "command": ["/usr/local/bin/millrace"],
+        "command": [BINARY],
         "args": [
             "broker", format!("{CONFIG_PATH}/server.properties"),
             "--override", "node.id=$(NODE_ID)",
@@ -114,6 +117,9 @@ fn ours(spec: &ClusterSpec, names: &Names, default_image: &str) -> Value {
         }),
         "readinessProbe": probe("/readyz", 1, 3),
         "livenessProbe": probe("/healthz", 10, 6),
+        "lifecycle": {"preStop": {"exec": {"command": [
+            BINARY, "drain", format!("--http=127.0.0.1:{HTTP_PORT}"), format!("--timeout={handover_seconds}"),
+        ]}}},
         "terminationMessagePolicy": "FallbackToLogsOnError",
         "securityContext": {
             "allowPrivilegeEscalation": false,
@@ -130,7 +136,8 @@ fn ours(spec: &ClusterSpec, names: &Names, default_image: &str) -> Value {
         "spec": {
             "automountServiceAccountToken": false,
             "enableServiceLinks": false,
-            "terminationGracePeriodSeconds": GRACE_SECONDS,
+            // A hand-over that fails in preStop is tried again on SIGTERM.
+            "terminationGracePeriodSeconds": 2 * handover_seconds + STOP_SECONDS,
             "securityContext": {
                 "runAsNonRoot": true,
                 "runAsUser": USER_ID,
@@ -147,6 +154,21 @@ fn ours(spec: &ClusterSpec, names: &Names, default_image: &str) -> Value {
             }]}}],
         },
     })
+}
+
+/// The longest that a broker with this config may take to hand over.
+fn handover_seconds(spec: &ClusterSpec) -> u64 {
+    const ATTEMPT_MS: u64 = 3000;
+    /// For its last writes to reach the followers, and for the quorum to move.
+    const AROUND_MS: u64 = 3000;
+    const SECONDS_MAX: u64 = 3600;
+    let settings = spec.config.settings().unwrap_or_default();
+    let number = |key, default: u32| {
+        u64::from(settings.get(key).and_then(|text: &String| text.parse().ok()).unwrap_or(default))
+    };
+    let retries = number("controlled.shutdown.max.retries", 3);
+    let pauses_ms = retries.saturating_mul(number("controlled.shutdown.retry.backoff.ms", 500));
+    pauses_ms.saturating_add((retries + 1) * ATTEMPT_MS + AROUND_MS).div_ceil(1000).min(SECONDS_MAX)
 }
 
 fn amounts<'a>(
@@ -237,6 +259,18 @@ mod tests {
         assert_eq!([&containers[0]["image"], &containers[1]["image"]], ["ours", "theirs"]);
         assert_eq!(containers[0]["env"].as_array().unwrap().len(), 3);
         assert_eq!(containers[0]["resources"]["limits"]["cpu"], "2");
+    }
+
+    #[test]
+    fn the_grace_period_outlasts_the_hand_over_that_the_config_allows() {
+        for (spec, timeout, grace) in [
+            ("", "--timeout=17", 64),
+            ("config: {controlled.shutdown.max.retries: 20}", "--timeout=76", 182),
+        ] {
+            let pod = &template(&cluster(spec), 3, "ours").unwrap().body["spec"];
+            assert_eq!(pod["containers"][0]["lifecycle"]["preStop"]["exec"]["command"][3], timeout);
+            assert_eq!(pod["terminationGracePeriodSeconds"], grace);
+        }
     }
 
     #[test]

@@ -4,5 +4,6 @@ mod clusters;
 mod main_job;
 mod operator;
 mod refusals;
+mod replication;
 mod sandbox;
 mod topics;
