@@ -70,7 +70,7 @@ fn clean_stop_marker_counts_once_and_not_when_torn() {
     assert_eq!(dir.take_clean_stop().unwrap().map(|stop| stop.broker_epoch), Some(42));
     assert_eq!(dir.take_clean_stop().unwrap(), None);
     dir.mark_clean_stop(43).unwrap();
-    cut(dir.path().join("clean-stop"), 12);
+    cut(dir.path().join("clean-stop"), 9);
     assert_eq!(dir.take_clean_stop().unwrap(), None);
 }
 
