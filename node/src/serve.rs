@@ -39,11 +39,13 @@ impl Standalone {
         let mut properties = Properties::default();
         let directory = self.data_dir.to_str().context("--data-dir is not valid UTF-8")?;
         properties.set("log.dir", directory, "--data-dir");
-        for (key, value) in [
-            ("node.id", "0"),
-            ("listeners", "PLAINTEXT://127.0.0.1:9092"),
-            ("http.listener", "127.0.0.1:8080"),
-        ] {
+        let keys = self.overrides.pairs.iter().filter_map(|pair| pair.split_once('='));
+        if keys.map(|(key, _)| key.trim()).all(|key| key != "broker.id") {
+            properties.set("node.id", "0", "by default");
+        }
+        for (key, value) in
+            [("listeners", "PLAINTEXT://127.0.0.1:9092"), ("http.listener", "127.0.0.1:8080")]
+        {
             properties.set(key, value, "by default");
         }
         serve(properties, &self.overrides)

@@ -11,6 +11,7 @@ use millrace_e2e::clients::Client;
 use millrace_e2e::memory_cap::MemoryCap;
 use millrace_testkit::{Broker, PATIENCE};
 use millrace_wire::batch::Compression;
+use millrace_wire::messages::{fetch, metadata};
 
 use crate::produce;
 
@@ -86,5 +87,71 @@ fn a_batch_that_expands_beyond_the_cap_costs_only_its_request() -> Result<()> {
             assert_eq!(code, ErrorCode::MESSAGE_TOO_LARGE, "{codec}");
         }
         Ok(())
+    })
+}
+
+#[test]
+fn asking_for_ever_more_topics_ends_at_the_partition_limit() -> Result<()> {
+    let runtime = tokio::runtime::Runtime::new()?;
+    survives(|broker| {
+        let connection =
+            runtime.block_on(Connection::connect(&broker.into(), &Options::default()))?;
+        for round in 0.. {
+            let name = |n| Some(format!("{round:0>240}-{n}").into());
+            let topic = |n| metadata::RequestTopic { name: name(n), ..Default::default() };
+            let request = metadata::MetadataRequest {
+                topics: Some((0..if round < 2 { 10_000 } else { 100 }).map(topic).collect()),
+                allow_auto_topic_creation: true,
+                ..Default::default()
+            };
+            let response =
+                runtime.block_on(connection.with_timeout(PATIENCE).send_at(12, &request))?;
+            if response.topics[0].error_code == ErrorCode::POLICY_VIOLATION {
+                break;
+            }
+        }
+        Ok(())
+    })
+}
+
+#[test]
+fn fetch_sessions_that_keep_growing_stay_within_the_cap() -> Result<()> {
+    const STEP: i32 = 24_000;
+    let runtime = tokio::runtime::Runtime::new()?;
+    survives(|broker| {
+        let connection =
+            runtime.block_on(Connection::connect(&broker.into(), &Options::default()))?;
+        let (mut session_id, mut session_epoch) = (0, 0);
+        for round in 0..12 {
+            let partition = |partition| fetch::RequestPartition { partition, ..Default::default() };
+            let partitions = (round * STEP..(round + 1) * STEP).map(partition).collect();
+            let topics = vec![fetch::RequestTopic {
+                topic: "absent".into(),
+                partitions,
+                ..Default::default()
+            }];
+            let request =
+                fetch::FetchRequest { session_id, session_epoch, topics, ..Default::default() };
+            session_id = runtime
+                .block_on(connection.with_timeout(PATIENCE).send_at(12, &request))?
+                .session_id;
+            session_epoch = if session_id == 0 { 0 } else { session_epoch + 1 };
+        }
+        Ok(())
+    })
+}
+
+#[test]
+fn unfinished_small_frames_from_many_connections_stay_within_the_cap() -> Result<()> {
+    survives(|broker| {
+        let begun = [&65_000_u32.to_be_bytes()[..], &[0x7f; 64_000]].concat();
+        let mut sockets = Vec::new();
+        for _ in 0..900 {
+            let mut socket = TcpStream::connect(broker)?;
+            socket.write_all(&begun)?;
+            sockets.push(socket);
+        }
+        // This is served behind them, while they are open.
+        Client::Kcat.produce(broker, "other", None, &[format!("k\t{}\t", "x".repeat(100_000))])
     })
 }

@@ -3,18 +3,44 @@
 use std::fs;
 use std::path::Path;
 
+use millrace_metadata::config::PARTITIONS_MAX;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 const OPEN_LOGS_MAX: u64 = 32_768;
 const QUEUED_BYTES_MAX: u64 = 512 << 20;
+/// What an idle broker takes.
+const BASE_BYTES: u64 = 48 << 20;
+/// A topic of one partition takes up to 4.5 KiB, so partitions get under a third of the memory.
+const BYTES_PER_PARTITION: u64 = 16 << 10;
+/// A connection takes about 12 KiB beside what it draws from the budget for requests.
+const BYTES_PER_CONNECTION: u64 = 32 << 10;
+/// However small the memory limit is, it allows this many partitions, and as many connections.
+const COUNT_MIN: u64 = 1000;
 
-/// Raises the limit on descriptors as far as it goes, and gives half of it to segment files.
+/// Half of the descriptors go to segment files.
 pub(crate) fn open_logs_max() -> usize {
+    (descriptor_limit() / 2).min(OPEN_LOGS_MAX) as usize
+}
+
+/// Clients get three quarters of the other descriptors, if there is the memory for as many.
+pub(crate) fn connections_max() -> usize {
+    let descriptors = (descriptor_limit() - open_logs_max() as u64) / 4 * 3;
+    descriptors.min(count_within(memory_limit(), BYTES_PER_CONNECTION)) as usize
+}
+
+pub(crate) fn partitions_max() -> usize {
+    count_within(memory_limit(), BYTES_PER_PARTITION).min(PARTITIONS_MAX as u64) as usize
+}
+
+fn count_within(memory_limit: Option<u64>, bytes_each: u64) -> u64 {
+    (memory_limit.unwrap_or(u64::MAX).saturating_sub(BASE_BYTES) / bytes_each).max(COUNT_MIN)
+}
+
+/// Raises the limit as far as it goes.
+fn descriptor_limit() -> u64 {
     let Rlimit { maximum, .. } = getrlimit(Resource::Nofile);
     _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
-    getrlimit(Resource::Nofile)
-        .current
-        .map_or(OPEN_LOGS_MAX, |limit| (limit / 2).min(OPEN_LOGS_MAX)) as usize
+    getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX)
 }
 
 /// The memory for requests that are being read: a quarter of the container's.

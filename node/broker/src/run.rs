@@ -71,9 +71,7 @@ pub async fn run(mut config: Config, stop: impl Future<Output = ()>) -> Result<(
     let broker = Arc::new(Broker::new(config.id(), config.handover));
     broker.enter(State::Starting);
     tracing::info!(version = env!("CARGO_PKG_VERSION"), directory = %config.directory.display(), "Millrace");
-    for key in &config.ignored {
-        tracing::warn!("ignoring {key}: Kafka's key has no meaning here");
-    }
+    config.warn_of_ignored_keys();
     let mut registry = Registry::with_prefix("millrace");
     let kafka_metrics = millrace_kafka::Metrics::register(&mut registry);
     metrics::register(&mut registry, broker.clone());

@@ -1,24 +1,35 @@
-//! The memory that all connections share for reading large requests.
+//! The memory that all connections share, for reading requests and for fetch sessions.
 
-use tokio::sync::{Semaphore, SemaphorePermit};
+use std::sync::Arc;
+
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, SemaphorePermit};
 
 /// Above what producers send by default.
 const ORDINARY_BYTES_MAX: usize = 2 << 20;
 /// What one array element may cost, decoded and answered.
 const ELEMENT_BYTES: usize = 1024;
 
-/// Two pools, so that clients who claim huge frames cannot keep ordinary ones waiting.
 #[derive(Debug)]
 pub(crate) struct Budget {
+    /// Two pools, so that clients who claim huge frames cannot keep ordinary ones waiting.
     ordinary: Semaphore,
     huge: Semaphore,
     huge_bytes: usize,
+    /// Nobody waits for these two: a connection can do without them.
+    buffers: Semaphore,
+    sessions: Arc<Semaphore>,
 }
 
 impl Budget {
     pub(crate) fn new(bytes: usize) -> Self {
         let half = (bytes / 2).clamp(ORDINARY_BYTES_MAX, i32::MAX as usize);
-        Self { ordinary: Semaphore::new(half), huge: Semaphore::new(half), huge_bytes: half }
+        Self {
+            ordinary: Semaphore::new(half),
+            huge: Semaphore::new(half),
+            huge_bytes: half,
+            buffers: Semaphore::new(half / 2),
+            sessions: Arc::new(Semaphore::new(half / 2)),
+        }
     }
 
     /// The largest frame that there can ever be room for.
@@ -33,7 +44,23 @@ impl Budget {
 
     /// Waits for room. Meanwhile the connection is not read, which slows its client down.
     pub(crate) async fn reserve(&self, bytes: usize) -> SemaphorePermit<'_> {
-        let pool = if bytes <= ORDINARY_BYTES_MAX { &self.ordinary } else { &self.huge };
-        pool.acquire_many(bytes as u32).await.expect("the pools are never closed")
+        self.pool(bytes).acquire_many(bytes as u32).await.expect("the pools are never closed")
+    }
+
+    /// Whether frames like one of `bytes` have to wait. The first in line takes all that is free.
+    pub(crate) fn is_spent(&self, bytes: usize) -> bool {
+        self.pool(bytes).available_permits() == 0
+    }
+
+    fn pool(&self, bytes: usize) -> &Semaphore {
+        if bytes <= ORDINARY_BYTES_MAX { &self.ordinary } else { &self.huge }
+    }
+
+    pub(crate) fn lend_buffer(&self, bytes: usize) -> Option<SemaphorePermit<'_>> {
+        self.buffers.try_acquire_many(bytes as u32).ok()
+    }
+
+    pub(crate) fn lend_to_session(&self, bytes: usize) -> Option<OwnedSemaphorePermit> {
+        self.sessions.clone().try_acquire_many_owned(bytes.try_into().ok()?).ok()
     }
 }

@@ -21,6 +21,7 @@ use tokio::net::tcp::WriteHalf;
 use tokio::time::{Instant, sleep_until, timeout_at};
 use tokio_util::sync::CancellationToken;
 
+use crate::admission::Seat;
 use crate::api;
 use crate::api::fetch::Sessions;
 use crate::api::produce::{Gaps, Produced};
@@ -43,8 +44,6 @@ pub(crate) enum Close {
     Encode(#[from] EncodeError),
     #[error("a write with acks=0 failed with {0}")]
     Unacknowledged(millrace_wire::ErrorCode),
-    #[error("a large request did not arrive in time")]
-    Stalled,
     #[error("it was idle")]
     Idle,
     #[error("the broker is stopping")]
@@ -75,6 +74,7 @@ struct Connection<'a> {
 pub(crate) async fn serve(
     mut stream: TcpStream,
     peer: SocketAddr,
+    _seat: Seat,
     context: Arc<Context>,
     stopping: CancellationToken,
 ) {
@@ -149,9 +149,7 @@ impl Connection<'_> {
 
     fn check_deadlines(&mut self, idle_at: Instant) -> Result<(), Close> {
         let now = Instant::now();
-        if self.frames.deadline().is_some_and(|deadline| deadline <= now) {
-            return Err(Close::Stalled);
-        }
+        self.frames.check_arrival(now)?;
         match self.unanswered.front_mut() {
             Some(oldest) if oldest.deadline <= now => oldest.time_out(),
             None if idle_at <= now && self.frames.deadline().is_none() => return Err(Close::Idle),
@@ -169,7 +167,7 @@ impl Connection<'_> {
         let (version, elements_max) = (header.api_version, context.budget.elements_max());
         if header.api_key == ApiKey::Produce {
             let request: ProduceRequest = decode_request(frame, version, elements_max)?;
-            let produced = api::produce::append(context, &mut self.gaps, &header, request);
+            let produced = api::produce::append(context, &mut self.gaps, &header, request).await;
             return self.queue(produced);
         }
         self.answer_writes().await?;

@@ -1,4 +1,8 @@
 //! Cuts the bytes of a connection into request frames, within the memory budget.
+//!
+//! A frame is small if the connection's buffer takes it. A busy connection borrows a larger buffer
+//! once, and keeps it. Any other frame is large, and gets all its room at once, so that no two
+//! frames can each hold a part and wait for the other's.
 
 use std::io;
 use std::time::Duration;
@@ -14,9 +18,15 @@ use crate::budget::Budget;
 const PREFIX_BYTES: usize = 4;
 const READ_BYTES_MIN: usize = 2 << 10;
 /// The most that a connection buffers without drawing on the budget.
+const OWN_BYTES_MAX: usize = 8 << 10;
+/// The largest frame, and the largest read, of a borrowed buffer. It has room for one of each.
 const SMALL_BYTES_MAX: usize = 64 << 10;
-/// How long a large frame may hold its share of the budget while it arrives.
+/// How long a frame may take to arrive, not counting its wait for room.
 const ARRIVAL_TIMEOUT: Duration = Duration::from_secs(30);
+/// While others wait for room, a large frame must grow by `PACE_BYTES_MIN` in this time.
+const PACE_INTERVAL: Duration = Duration::from_secs(1);
+/// Less than a socket takes in unread, so a frame that had to wait can be judged at once.
+const PACE_BYTES_MIN: usize = 32 << 10;
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum FrameError {
@@ -26,6 +36,10 @@ pub(crate) enum FrameError {
     Tls,
     #[error("a request claims {claimed} bytes, and the limit is {limit}")]
     Size { claimed: i32, limit: usize },
+    #[error("a request did not arrive in time")]
+    Late,
+    #[error("a request stopped arriving while others waited for its memory")]
+    Stalled,
     #[error(transparent)]
     Io(#[from] io::Error),
 }
@@ -35,6 +49,14 @@ pub(crate) struct Frame<'a> {
     pub(crate) room: Option<SemaphorePermit<'a>>,
 }
 
+/// A large frame that is arriving.
+struct Large<'a> {
+    room: SemaphorePermit<'a>,
+    /// When its pace is next judged, and how much of it was here the time before.
+    judged_at: Instant,
+    judged_bytes: usize,
+}
+
 pub(crate) struct Frames<'a> {
     socket: ReadHalf<'a>,
     budget: &'a Budget,
@@ -42,8 +64,12 @@ pub(crate) struct Frames<'a> {
     buffer: BytesMut,
     /// How much to ask for next, going by the last frame.
     read_bytes: usize,
-    /// The room for the large frame that is arriving, and when it must be here.
-    large: Option<(SemaphorePermit<'a>, Instant)>,
+    borrowed: Option<SemaphorePermit<'a>>,
+    large: Option<Large<'a>>,
+    /// When the frame that has begun must be complete.
+    due: Option<Instant>,
+    /// Since when that frame has waited for room.
+    queued_at: Option<Instant>,
 }
 
 impl<'a> Frames<'a> {
@@ -55,7 +81,10 @@ impl<'a> Frames<'a> {
             bytes_max,
             buffer: BytesMut::new(),
             read_bytes: READ_BYTES_MIN,
+            borrowed: None,
             large: None,
+            due: None,
+            queued_at: None,
         }
     }
 
@@ -70,12 +99,15 @@ impl<'a> Frames<'a> {
         }
     }
 
-    /// The next frame, if all of it has been read.
+    /// The next frame, if all of it has been read. If only a part has, there is a new `deadline`.
     pub(crate) fn take(&mut self) -> Result<Option<Frame<'a>>, FrameError> {
-        let Some(size) = self.next_size()?.filter(|&size| size <= self.buffer.len()) else {
+        let next = self.next_size()?;
+        let Some(size) = next.filter(|&size| size <= self.buffer.len()) else {
+            self.expect_rest(next.unwrap_or(0));
             return Ok(None);
         };
-        let room = self.large.take().map(|(room, _)| room);
+        self.due = None;
+        let room = self.large.take().map(|large| large.room);
         let mut bytes = if room.is_some() {
             // Nothing was read past it, so its memory goes with it.
             self.read_bytes = READ_BYTES_MIN;
@@ -88,36 +120,77 @@ impl<'a> Frames<'a> {
         Ok(Some(Frame { bytes: bytes.freeze(), room }))
     }
 
+    fn expect_rest(&mut self, size: usize) {
+        if self.buffer.is_empty() || self.large.is_some() || self.queued_at.is_some() {
+            return;
+        }
+        // A mere claim gets no room.
+        if self.buffer.len() >= READ_BYTES_MIN && !self.is_small(size) {
+            (self.due, self.queued_at) = (None, Some(Instant::now()));
+        } else {
+            self.due.get_or_insert_with(|| Instant::now() + ARRIVAL_TIMEOUT);
+        }
+    }
+
+    /// Whether the buffer can take `bytes`, if need be by borrowing a larger one.
+    fn is_small(&mut self, bytes: usize) -> bool {
+        if bytes <= OWN_BYTES_MAX || bytes > SMALL_BYTES_MAX {
+            return bytes <= OWN_BYTES_MAX;
+        }
+        if self.borrowed.is_none() {
+            self.borrowed = self.budget.lend_buffer(2 * SMALL_BYTES_MAX);
+        }
+        self.borrowed.is_some()
+    }
+
     /// Reads more, or gets the room for a large frame and so a new `deadline`. Call it once `take`
     /// has no frame. Dropping the future loses nothing.
     pub(crate) async fn fill(&mut self) -> Result<(), FrameError> {
-        let size = self.next_size()?.unwrap_or(0);
-        let missing = size.saturating_sub(self.buffer.len());
-        if size <= SMALL_BYTES_MAX {
-            return self.read(missing.max(self.read_bytes)).await;
+        let (size, present) = (self.next_size()?.unwrap_or(0), self.buffer.len());
+        let missing = size.saturating_sub(present);
+        if let Some(queued_at) = self.queued_at {
+            let room = self.budget.reserve(size - PREFIX_BYTES).await;
+            let judged_at = queued_at + PACE_INTERVAL;
+            self.large = Some(Large { room, judged_at, judged_bytes: present });
+            (self.due, self.queued_at) = (Some(Instant::now() + ARRIVAL_TIMEOUT), None);
+            self.move_to_buffer_of(size);
+            return Ok(());
         }
-        if self.large.is_some() {
-            return self.read(missing).await;
-        }
-        let room = self.budget.reserve(size - PREFIX_BYTES).await;
-        self.large = Some((room, Instant::now() + ARRIVAL_TIMEOUT));
-        let mut own = BytesMut::with_capacity(size);
-        own.extend_from_slice(&self.buffer);
-        self.buffer = own;
-        Ok(())
+        let spare = self.buffer.capacity() - present;
+        let bytes = if self.large.is_some() {
+            missing
+        } else if !self.is_small(size) {
+            READ_BYTES_MIN
+        } else if (1..=spare).contains(&missing) {
+            spare
+        } else if self.is_small((present + self.read_bytes).min(SMALL_BYTES_MAX)) {
+            missing.max(self.read_bytes)
+        } else {
+            OWN_BYTES_MAX - present
+        };
+        self.read(bytes).await
     }
 
     async fn read(&mut self, bytes: usize) -> Result<(), FrameError> {
-        self.buffer.reserve(bytes);
+        // `reserve` may take twice what it is asked for, which the budget has not allowed.
+        if !self.buffer.try_reclaim(bytes) {
+            self.move_to_buffer_of((self.buffer.len() + bytes).next_power_of_two());
+        }
         match self.socket.read_buf(&mut (&mut self.buffer).limit(bytes)).await? {
             0 => Err(FrameError::Closed),
             _ => Ok(()),
         }
     }
 
+    fn move_to_buffer_of(&mut self, capacity: usize) {
+        let mut buffer = BytesMut::with_capacity(capacity);
+        buffer.extend_from_slice(&self.buffer);
+        self.buffer = buffer;
+    }
+
     /// Resolves if the client goes away, reading ahead a little to find out.
     pub(crate) async fn closed(&mut self) -> FrameError {
-        while self.buffer.len() < SMALL_BYTES_MAX {
+        while self.buffer.len() + READ_BYTES_MIN <= OWN_BYTES_MAX {
             if let Err(error) = self.read(READ_BYTES_MIN).await {
                 return error;
             }
@@ -125,8 +198,29 @@ impl<'a> Frames<'a> {
         std::future::pending().await
     }
 
-    /// When the large frame that is arriving must be complete.
+    /// When to call `check_arrival`.
     pub(crate) fn deadline(&self) -> Option<Instant> {
-        self.large.as_ref().map(|&(_, deadline)| deadline)
+        self.due.into_iter().chain(self.large.as_ref().map(|large| large.judged_at)).min()
+    }
+
+    /// Fails if the frame that is arriving is overdue, or keeps others waiting for nothing.
+    pub(crate) fn check_arrival(&mut self, now: Instant) -> Result<(), FrameError> {
+        if self.due.is_some_and(|due| due <= now) {
+            return Err(FrameError::Late);
+        }
+        let Some(large) = self.large.as_mut().filter(|large| large.judged_at <= now) else {
+            return Ok(());
+        };
+        let claimed = large.room.num_permits();
+        let size = PREFIX_BYTES + claimed;
+        // What lies unread in the socket is not the client's delay. The next read reports errors.
+        let missing = size - self.buffer.len();
+        _ = self.socket.try_read_buf(&mut (&mut self.buffer).limit(missing));
+        let expected = size.min(large.judged_bytes + PACE_BYTES_MIN);
+        if self.buffer.len() < expected && self.budget.is_spent(claimed) {
+            return Err(FrameError::Stalled);
+        }
+        (large.judged_at, large.judged_bytes) = (now + PACE_INTERVAL, self.buffer.len());
+        Ok(())
     }
 }

@@ -1,5 +1,6 @@
 //! The Kafka front end: connections, and a file per API.
 
+mod admission;
 mod api;
 mod budget;
 mod codes;

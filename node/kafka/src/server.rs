@@ -8,6 +8,8 @@ use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use crate::admission::Admission;
+use crate::api::produce::LongChecks;
 use crate::budget::Budget;
 use crate::{Metrics, connection};
 
@@ -21,6 +23,8 @@ pub struct Settings {
     /// The memory for large requests that are being read.
     pub queued_bytes_max: usize,
     pub fetch_bytes_max: usize,
+    pub connections_max: usize,
+    pub connections_per_address_max: usize,
     pub idle_timeout: Duration,
     pub auto_create_topics: bool,
     pub described_partitions_max: usize,
@@ -36,6 +40,7 @@ pub(crate) struct Context {
     pub(crate) settings: Settings,
     pub(crate) listener: String,
     pub(crate) budget: Arc<Budget>,
+    pub(crate) long_checks: LongChecks,
     pub(crate) metrics: Metrics,
 }
 
@@ -61,28 +66,35 @@ impl Server {
             tasks: TaskTracker::new(),
         };
         let budget = Arc::new(Budget::new(settings.queued_bytes_max));
+        let long_checks = LongChecks::new();
+        let admission = Arc::new(Admission::new(
+            settings.connections_max,
+            settings.connections_per_address_max,
+        ));
         for (name, listener) in listeners {
             let context = Arc::new(Context {
                 engine: engine.clone(),
                 settings: settings.clone(),
                 listener: name,
                 budget: budget.clone(),
+                long_checks: long_checks.clone(),
                 metrics: metrics.clone(),
             });
-            server.accept(listener, context);
+            server.accept(listener, context, admission.clone());
         }
         server
     }
 
-    fn accept(&self, listener: TcpListener, context: Arc<Context>) {
+    fn accept(&self, listener: TcpListener, context: Arc<Context>, admission: Arc<Admission>) {
         let (stopping, stopped, tasks) =
             (self.stopping.clone(), self.stopped.clone(), self.tasks.clone());
         self.tasks.spawn(async move {
             while let Some(accepted) = stopping.run_until_cancelled(listener.accept()).await {
                 match accepted {
                     Ok((stream, peer)) => {
+                        let Some(seat) = admission.admit(peer.ip()) else { continue };
                         // A token for each, or every poll of every connection would take one lock.
-                        let served = connection::serve(stream, peer, context.clone(), stopping.child_token());
+                        let served = connection::serve(stream, peer, seat, context.clone(), stopping.child_token());
                         tasks.spawn(stopped.child_token().run_until_cancelled_owned(served));
                     }
                     Err(error) => {

@@ -10,6 +10,7 @@ mod fixture;
 mod http;
 mod idempotence;
 mod life_cycle;
+mod limits;
 mod offsets;
 mod produce;
 mod properties;

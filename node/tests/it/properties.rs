@@ -110,6 +110,33 @@ fn a_kafka_key_without_meaning_here_is_logged_once() {
 }
 
 #[test]
+fn ignored_keys_share_a_line_except_the_metadata_directory() {
+    let mut broker =
+        with_file("node.id=1\nnum.io.threads=8\nmetadata.log.dir=/a\nbackground.threads=1");
+    broker.start();
+    broker.stop();
+    assert!(broker.log().contains("here: num.io.threads, background.threads\n"));
+    assert!(broker.log().contains("ignoring metadata.log.dir: the metadata log is kept with"));
+}
+
+#[test]
+fn a_zookeeper_key_is_told_that_there_is_none() {
+    let broker = with_file("node.id=1\nzookeeper.connect=localhost:2181");
+    assert_refused(broker.command(), &["line 2", "zookeeper.connect", "there is no ZooKeeper"]);
+}
+
+#[test]
+fn a_log_level_may_be_in_capitals() {
+    let (_broker, client) = start(&["log.level=INFO"]);
+    assert_eq!(client.value((BROKER, "0"), "log.level"), "info");
+}
+
+#[test]
+fn a_standalone_broker_takes_its_id_under_the_older_name() {
+    assert_eq!(start(&["broker.id=1"]).0.status()["nodeId"], 1);
+}
+
+#[test]
 fn a_security_setting_that_would_be_ignored_stops_the_start() {
     for (key, value) in [
         ("authorizer.class.name", "org.apache.kafka.metadata.authorizer.StandardAuthorizer"),

@@ -56,7 +56,7 @@ pub struct Config {
     pub(crate) engine: millrace_engine::Settings,
     pub(crate) kafka: millrace_kafka::Settings,
     /// Kafka's keys that were set, and have no effect.
-    pub(crate) ignored: Vec<String>,
+    ignored: Vec<String>,
 }
 
 impl Config {
@@ -98,7 +98,7 @@ impl Config {
                 voters_max: values.required("controller.quorum.size"),
                 entries_between_snapshots: values
                     .required("metadata.log.max.entries.between.snapshots"),
-                controller: controller_settings(&values, id, session_timeout),
+                controller: controller_settings(&values, id, session_timeout)?,
             },
             engine: millrace_engine::Settings {
                 id,
@@ -122,6 +122,23 @@ impl Config {
 
     pub(crate) fn id(&self) -> BrokerId {
         self.engine.id
+    }
+
+    pub(crate) fn warn_of_ignored_keys(&self) {
+        let (misleading, others): (Vec<_>, Vec<_>) =
+            self.ignored.iter().map(String::as_str).partition(|&key| key == "metadata.log.dir");
+        if !misleading.is_empty() {
+            tracing::warn!(
+                "ignoring metadata.log.dir: the metadata log is kept with the partitions, in {}",
+                self.directory.display()
+            );
+        }
+        if !others.is_empty() {
+            tracing::warn!(
+                "ignoring Kafka's keys that have no meaning here: {}",
+                others.join(", ")
+            );
+        }
     }
 
     pub(crate) fn for_quorum(
@@ -179,19 +196,20 @@ fn controller_settings(
     values: &Values,
     node: BrokerId,
     session_timeout: Duration,
-) -> controller::Settings {
+) -> Result<controller::Settings, ConfigError> {
     let interval = Duration::from_secs(values.required("leader.imbalance.check.interval.seconds"));
-    controller::Settings {
+    Ok(controller::Settings {
         node,
         session_timeout,
         default_partitions: values.required("num.partitions"),
         default_replicas: values.required("default.replication.factor"),
+        partitions_max: values.parse("max.partitions")?.unwrap_or_else(limits::partitions_max),
         delete_topics: values.required("delete.topic.enable"),
         rebalance_interval: values
             .required::<bool>("auto.leader.rebalance.enable")
             .then_some(interval),
         file: values.set(),
-    }
+    })
 }
 
 fn kafka_settings(
@@ -205,6 +223,8 @@ fn kafka_settings(
         frame_bytes_max: values.required("socket.request.max.bytes"),
         queued_bytes_max: queued_bytes_max.unwrap_or_else(limits::queued_bytes_max),
         fetch_bytes_max: values.required("fetch.max.bytes"),
+        connections_max: values.parse("max.connections")?.unwrap_or_else(limits::connections_max),
+        connections_per_address_max: values.parse("max.connections.per.ip")?.unwrap_or(usize::MAX),
         idle_timeout: values.millis("connections.max.idle.ms"),
         auto_create_topics: values.required("auto.create.topics.enable"),
         described_partitions_max: values.required("max.request.partition.size.limit"),

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use encoding_rs::{Encoding, UTF_8, WINDOWS_1252};
 use java_properties::{LineContent, PropertiesIter};
+use millrace_metadata::config::BadSetting;
 
 const FILE_BYTES_MAX: u64 = 1 << 20;
 
@@ -16,12 +17,8 @@ pub enum ConfigError {
     Read { path: PathBuf, cause: io::Error },
     #[error("{origin}: {cause}")]
     Syntax { origin: String, cause: String },
-    #[error("{origin}: unknown key {key:.100?}; the nearest is {nearest}")]
-    Unknown { origin: String, key: String, nearest: &'static str },
-    #[error("{origin}: {key}={value:.200?} is not valid: {cause}")]
-    Invalid { origin: String, key: String, value: String, cause: String },
-    #[error("{origin}: {key} is not supported, and ignoring it would weaken {what}")]
-    Unsafe { origin: String, key: String, what: &'static str },
+    #[error("{origin}: {cause}")]
+    Setting { origin: String, cause: BadSetting },
     #[error("node.id is not set: give it in the properties file, or as --override node.id=0")]
     NoNodeId,
 }

@@ -1,4 +1,4 @@
-//! Sorts the user's keys into ours, Kafka's that are safe to ignore, and mistakes.
+//! The user's settings once they are screened, read as the types that the broker needs.
 
 use std::collections::BTreeMap;
 use std::fmt::Display;
@@ -6,32 +6,13 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use millrace_metadata::Configs;
-use millrace_metadata::config::{broker_key, broker_keys, nearest, split_list};
+use millrace_metadata::config::{BadSetting, Screened, broker_key, screen, split_list};
 
 use super::properties::Entry;
 use super::{ConfigError, Properties};
 
-/// Kafka's broker keys that have no meaning here, one on each line.
-const IGNORED_KEYS: &str = include_str!("ignored_keys.txt");
 /// A longer time is as good as never, and could overflow a clock.
 const TIME_MAX: Duration = Duration::from_hours(24 * 365 * 10);
-
-/// What would be lost by ignoring a key of Kafka's with this value.
-fn guarded_by(key: &str, value: &str) -> Option<Result<(), &'static str>> {
-    const SECURITY_PREFIXES: [&str; 5] =
-        ["ssl.", "sasl.", "listener.name.", "delegation.token.", "config.providers"];
-    let (harmless, what) = match key {
-        "security.inter.broker.protocol" => ("PLAINTEXT", "security"),
-        "authorizer.class.name" | "principal.builder.class" | "security.providers" => {
-            ("", "security")
-        }
-        "create.topic.policy.class.name" | "alter.config.policy.class.name" => ("", "security"),
-        _ if SECURITY_PREFIXES.iter().any(|prefix| key.starts_with(prefix)) => ("", "security"),
-        "remote.log.storage.system.enable" => ("false", "durability"),
-        _ => return None,
-    };
-    Some(if value.is_empty() || value.eq_ignore_ascii_case(harmless) { Ok(()) } else { Err(what) })
-}
 
 /// Our keys, with values of the right type.
 pub(super) struct Values {
@@ -45,33 +26,12 @@ impl Values {
         given.sort_by_key(|(_, entry)| entry.order);
         let mut values = Self { entries: BTreeMap::new(), ignored: Vec::new() };
         for (key, Entry { value, origin, order }) in given {
-            match (broker_key(&key), guarded_by(&key, &value)) {
-                (Some(known), _) => match known.kind.normalize(&value) {
-                    Ok(value) => {
-                        _ = values.entries.insert(known.name, Entry { value, origin, order })
-                    }
-                    Err(cause) => {
-                        return Err(ConfigError::Invalid {
-                            origin,
-                            key,
-                            value,
-                            cause: cause.to_string(),
-                        });
-                    }
-                },
-                (None, Some(Err(what))) => return Err(ConfigError::Unsafe { origin, key, what }),
-                (None, Some(Ok(()))) => values.ignored.push(key),
-                (None, None) if IGNORED_KEYS.lines().any(|ignored| ignored == key) => {
-                    values.ignored.push(key)
+            match screen(&key, &value) {
+                Ok(Screened::Known(name, value)) => {
+                    _ = values.entries.insert(name, Entry { value, origin, order })
                 }
-                (None, None) => {
-                    let known = broker_keys().map(|known| known.name).chain(IGNORED_KEYS.lines());
-                    return Err(ConfigError::Unknown {
-                        origin,
-                        nearest: nearest(&key, known).unwrap_or_default(),
-                        key,
-                    });
-                }
+                Ok(Screened::Ignored) => values.ignored.push(key),
+                Err(cause) => return Err(ConfigError::Setting { origin, cause }),
             }
         }
         Ok(values)
@@ -119,11 +79,13 @@ impl Values {
     }
 
     pub(super) fn invalid(&self, key: &str, cause: impl Display) -> ConfigError {
-        ConfigError::Invalid {
+        ConfigError::Setting {
             origin: self.entries.get(key).map_or("by default", |entry| &entry.origin).to_owned(),
-            key: key.to_owned(),
-            value: self.text(key).unwrap_or_default().to_owned(),
-            cause: cause.to_string(),
+            cause: BadSetting::Invalid {
+                key: key.to_owned(),
+                value: self.text(key).unwrap_or_default().to_owned(),
+                cause: cause.to_string(),
+            },
         }
     }
 }

@@ -28,7 +28,7 @@ pub(super) fn source_code(source: Source) -> i8 {
 fn type_code(kind: Kind) -> i8 {
     match kind {
         Kind::Bool | Kind::Unsupported => 1,
-        Kind::Text | Kind::OneOf(_) => 2,
+        Kind::Text | Kind::OneOf(_) | Kind::Level => 2,
         Kind::Int(..) => 3,
         Kind::Long(_) => 5,
         Kind::Ratio => 6,

@@ -15,6 +15,8 @@ use crate::server::Context;
 
 /// Kafka's bits for every operation on a topic, from Read to AlterConfigs.
 pub(super) const TOPIC_OPERATIONS: i32 = 0b1101_1111_1000;
+/// The most topics that one request creates. Its client asks again for the rest.
+const CREATED_TOPICS_MAX: usize = 100;
 
 pub(super) async fn answer(
     context: &Context,
@@ -84,6 +86,7 @@ pub(super) async fn answer(
 /// Creates the missing topics if it may. Returns what to say of each topic should it be missing still.
 async fn provide(context: &Context, topics: &[RequestTopic], create: bool) -> Vec<ErrorCode> {
     let view = context.engine.view();
+    let mut room = CREATED_TOPICS_MAX;
     let new_topic = |topic: &RequestTopic| {
         let name = topic.name.as_deref().unwrap_or_default();
         if topic.topic_id != Uuid::ZERO {
@@ -93,7 +96,10 @@ async fn provide(context: &Context, topics: &[RequestTopic], create: bool) -> Ve
         } else if !create || topic_name::is_internal(name) || view.image().topic_id(name).is_some()
         {
             Err(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION.into())
+        } else if room == 0 {
+            Err(ErrorCode::LEADER_NOT_AVAILABLE.into())
         } else {
+            room -= 1;
             let layout = Layout::Counts { partitions: None, replicas: None };
             Ok(NewTopic {
                 id: Uuid::from_random(fastrand::u128(..)),
@@ -106,6 +112,12 @@ async fn provide(context: &Context, topics: &[RequestTopic], create: bool) -> Ve
     let operation = |topics| CreateTopics { topics, validate_only: false };
     let results =
         controller::each(context, topics.iter().map(new_topic).collect(), 0, operation).await;
+    // The response has no place for the reason.
+    let mut failures = results.iter().filter_map(|result| result.as_ref().err());
+    let over_limit = failures.find(|failure| failure.code == ErrorCode::POLICY_VIOLATION);
+    if let Some(why) = over_limit.and_then(|failure| failure.message.as_deref()) {
+        tracing::warn!("cannot create a topic that a client asked for: {why}");
+    }
     let code =
         |result: Result<_, crate::codes::Failure>| match result.map_err(|failure| failure.code) {
             Ok(_) | Err(ErrorCode::TOPIC_ALREADY_EXISTS | ErrorCode::REQUEST_TIMED_OUT) => {

@@ -6,6 +6,9 @@ use std::sync::LazyLock;
 use super::Kind::{self, Bool, Int, List, ListOf, Long, OneOf, Text};
 use super::TOPIC_KEYS;
 
+/// The most that `max.partitions` can be.
+pub const PARTITIONS_MAX: usize = 200_000;
+
 #[derive(Clone, Debug)]
 pub struct BrokerKey {
     pub name: &'static str,
@@ -63,7 +66,6 @@ fn topic_defaults() -> impl Iterator<Item = BrokerKey> {
 type Row = (&'static str, Kind, Option<&'static str>, &'static str);
 
 const POSITIVE: Kind = Kind::int_from(1);
-const LEVELS: &[&str] = &["error", "warn", "info", "debug", "trace"];
 
 #[rustfmt::skip]
 const FIXED: &[Row] = &[
@@ -94,9 +96,12 @@ const FIXED: &[Row] = &[
     ("log.dirs", List, None, "The data directory. Only one is supported."),
     ("log.flush.offset.checkpoint.interval.ms", Kind::int_from(0), Some("60000"), "How often a written partition is synced, which bounds the scan after a crash."),
     ("log.format", OneOf(&["text", "json"]), Some("text"), "The format of the broker's own log lines."),
-    ("log.level", OneOf(LEVELS), Some("info"), "The least severe log line that is written."),
+    ("log.level", Kind::Level, Some("info"), "The least severe log line that is written."),
     ("log.message.decompressed.max.bytes", Kind::int_from(1024), Some("104857600"), "The most that one batch may decompress to."),
     ("log.retention.check.interval.ms", Long(1), Some("300000"), "How often retention is applied."),
+    ("max.connections", POSITIVE, None, "The most client connections. Defaults to what the limits on memory and open files allow."),
+    ("max.connections.per.ip", POSITIVE, None, "The most client connections from one address."),
+    ("max.partitions", Int(1, PARTITIONS_MAX as i64), None, "The most partitions in the cluster, up to 200,000. Defaults to what the controller's memory limit allows."),
     ("max.request.partition.size.limit", POSITIVE, Some("2000"), "The most partitions in one page of DescribeTopicPartitions."),
     ("metadata.log.max.entries.between.snapshots", POSITIVE, Some("2000"), "How many entries of the metadata log lead to a snapshot."),
     ("node.id", Kind::int_from(0), None, "The broker's id, unique in its cluster."),
@@ -105,7 +110,7 @@ const FIXED: &[Row] = &[
     ("num.worker.threads", Int(1, 1024), None, "The threads that serve clients and replication. Defaults to the number of cores."),
     ("process.roles", ListOf(&["broker", "controller"]), Some("broker,controller"), "Must name both roles."),
     ("producer.id.expiration.ms", POSITIVE, Some("86400000"), "How long a partition remembers an idle idempotent producer."),
-    ("queued.max.request.bytes", Long(-1), Some("-1"), "The memory for large requests being read. -1 is a quarter of the memory limit, up to 512 MiB."),
+    ("queued.max.request.bytes", Long(-1), Some("-1"), "The memory for large requests being read; read buffers and fetch sessions each get a quarter as much. -1 is a quarter of the memory limit, up to 512 MiB."),
     ("replica.lag.time.max.ms", Long(1), Some("30000"), "How long a follower may stay behind before it leaves the ISR."),
     ("replica.selector.class", Text, None, "`org.apache.kafka.common.replica.LeaderSelector` keeps consumers from reading in their own rack."),
     ("socket.request.max.bytes", POSITIVE, Some("104857600"), "The largest request."),

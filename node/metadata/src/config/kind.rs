@@ -4,6 +4,7 @@ use super::Throttled;
 
 /// The longest value that every version of the protocol can carry.
 const VALUE_BYTES_MAX: usize = i16::MAX as usize;
+const LEVELS: &[&str] = &["error", "warn", "info", "debug", "trace"];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Kind {
@@ -16,6 +17,8 @@ pub enum Kind {
     Ratio,
     Text,
     OneOf(&'static [&'static str]),
+    /// The severity of a log line, in either case.
+    Level,
     List,
     ListOf(&'static [&'static str]),
     /// `*`, or `partition:broker` pairs.
@@ -60,6 +63,7 @@ impl Kind {
             }
             Self::Text => Some(value.to_owned()),
             Self::OneOf(choices) => choices.contains(&value).then(|| value.to_owned()),
+            Self::Level => LEVELS.contains(&&*lower).then_some(lower),
             Self::List => Some(list()),
             Self::ListOf(choices) => split_list(value).all(|v| choices.contains(&v)).then(list),
             Self::Replicas => Throttled::parse(value).map(|_| list()),
@@ -77,6 +81,7 @@ impl Kind {
             Self::Ratio => "a number from 0 to 1".into(),
             Self::Text | Self::List => "text".into(),
             Self::OneOf(choices) => format!("one of {}", choices.join(", ")),
+            Self::Level => Self::OneOf(LEVELS).describe(),
             Self::ListOf(choices) => format!("a list of {}", choices.join(", ")),
             Self::Replicas => "*, or a list of PARTITION:BROKER".into(),
         }

@@ -3,12 +3,14 @@
 mod broker_keys;
 mod kind;
 mod layers;
+mod screening;
 mod settings;
 mod topic_keys;
 
-pub use broker_keys::{BrokerKey, broker_key, broker_keys};
+pub use broker_keys::{BrokerKey, PARTITIONS_MAX, broker_key, broker_keys};
 pub use kind::{InvalidValue, Kind, split_list};
 pub use layers::{Layers, Source, Value};
+pub use screening::{BadSetting, Screened, screen};
 pub use settings::{Codec, Throttled, TopicSettings};
 pub use topic_keys::{TOPIC_KEYS, TopicKey, topic_key};
 

@@ -41,6 +41,8 @@ pub struct Settings {
     pub session_timeout: Duration,
     pub default_partitions: i32,
     pub default_replicas: i16,
+    /// Of the whole cluster. It bounds the image, which every broker holds in memory.
+    pub partitions_max: usize,
     pub delete_topics: bool,
     /// How often preferred leaders return unasked. `None` leaves leaders where they are.
     pub rebalance_interval: Option<Duration>,

@@ -9,8 +9,6 @@ use crate::{ConfigOwner, Configs, Partition, PartitionEpoch, PartitionId, Record
 
 /// The most partitions that one request may add, as in Kafka.
 const NEW_PARTITIONS_MAX: usize = 10_000;
-/// The most partitions in a cluster. It bounds the image, which every broker holds in memory.
-const CLUSTER_PARTITIONS_MAX: usize = 200_000;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Layout {
@@ -158,9 +156,12 @@ impl Draft<'_> {
             Reason::OverLimit
                 .because(format!("a request adds at most {NEW_PARTITIONS_MAX} partitions"))
         })?;
-        if self.image().partition_count() + partitions > CLUSTER_PARTITIONS_MAX {
-            return Err(Reason::OverLimit
-                .because(format!("a cluster has at most {CLUSTER_PARTITIONS_MAX} partitions")));
+        let (present, limit) = (self.image().partition_count(), self.settings.partitions_max);
+        if present + partitions > limit {
+            return Err(Reason::OverLimit.because(format!(
+                "the cluster has {present} partitions, and max.partitions is {limit}; \
+                 its default grows with the brokers' memory limit"
+            )));
         }
         *room = left;
         Ok(())

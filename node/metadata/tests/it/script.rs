@@ -35,6 +35,7 @@ impl Cluster {
             session_timeout: Duration::from_secs(3),
             default_partitions: 2,
             default_replicas: 1,
+            partitions_max: 200_000,
             delete_topics: true,
             rebalance_interval: Some(Duration::from_secs(300)),
             file: [("log.retention.hours".into(), "2".into())].into(),

@@ -8,7 +8,7 @@ use super::{
     Batch, BatchError, BatchHeader, Compression, HEADER_BYTES, NO_TIMESTAMP, Producer, RecordFault,
     TimestampType,
 };
-use crate::compression::{Decompressor, compress};
+use crate::compression::{Decompressor, allowance, compress};
 
 const DECOMPRESSED_BYTES_DEFAULT: usize = 256 << 20;
 
@@ -156,7 +156,8 @@ fn check_records(
         Timestamps::LogAppend { .. } => (i64::MIN, i64::MAX),
     };
     let mut max_timestamp = NO_TIMESTAMP;
-    let size = walk(header, body, rules.decompressed_bytes_max, |index, record| {
+    let limit = rules.decompressed_bytes_max.min(allowance::left_bytes());
+    let size = walk(header, body, limit, |index, record| {
         let timestamp = header.base_timestamp.wrapping_add(record.timestamp_delta);
         max_timestamp = max_timestamp.max(timestamp);
         let fault = if record.offset_delta != index {

@@ -14,4 +14,5 @@ pub use error::{BatchError, RecordFault};
 pub use header::{BatchHeader, Checksum, HEADER_BYTES, NO_TIMESTAMP, TimestampType, crc32c};
 pub use reader::{Batch, Batches, Decompressed, Header, Headers, Record, batches};
 
+pub use crate::compression::allowance::with_allowance;
 pub use crate::compression::{Compression, DecompressError, ParseCompressionError};

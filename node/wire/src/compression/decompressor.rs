@@ -7,7 +7,7 @@ use std::ops::Range;
 use flate2::{FlushDecompress, Status};
 use zstd::zstd_safe::{self, DCtx, InBuffer, OutBuffer, ResetDirective};
 
-use super::{Compression, DecompressError, lz4, room, snappy};
+use super::{Compression, DecompressError, allowance, lz4, room, snappy};
 
 /// Small enough to be read again while it is still in the processor's cache.
 const CHUNK_BYTES: usize = 64 * 1024;
@@ -192,6 +192,7 @@ impl io::BufRead for Decompressor<'_> {
 
 impl Drop for Decompressor<'_> {
     fn drop(&mut self) {
+        allowance::spend(self.produced);
         if self.produced > RETAINED_BYTES_MAX {
             return;
         }

@@ -1,5 +1,6 @@
 //! Kafka's four codecs, in the framings that its clients use.
 
+pub(crate) mod allowance;
 mod compressor;
 mod decompressor;
 mod lz4;

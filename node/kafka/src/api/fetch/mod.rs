@@ -25,7 +25,7 @@ pub(crate) async fn answer(
     request: FetchRequest,
     stopping: &CancellationToken,
 ) -> FetchResponse {
-    let (mut session, full) = match sessions.open(&request, version) {
+    let (mut session, full) = match sessions.open(&context.budget, &request, version) {
         Ok(opened) => opened,
         Err(error_code) => return FetchResponse { error_code, ..Default::default() },
     };

@@ -1,7 +1,8 @@
 //! Fetch sessions (KIP-227): the partitions that a consumer follows, and which of them have news.
 //!
 //! A session belongs to its connection, so there is no shared cache to lock or to evict from.
-//! Clients start a new one when they reconnect. A request without a session gets one for itself.
+//! Clients start a new one when they reconnect. A request without a session gets one for itself,
+//! and so does one for whose session the broker has no memory left.
 
 use std::sync::Arc;
 
@@ -9,10 +10,16 @@ use foldhash::HashMap;
 use millrace_engine::Watch;
 use millrace_wire::messages::fetch::{FetchRequest, RequestPartition, ResponsePartition};
 use millrace_wire::{ErrorCode, Records, Str, Uuid};
+use tokio::sync::OwnedSemaphorePermit;
+
+use crate::budget::Budget;
 
 const SESSIONS_PER_CONNECTION_MAX: usize = 4;
 /// A session that has seen more partitions is dropped, and its client starts another.
 const ENTRIES_MAX: usize = 100_000;
+/// An entry, its slot and its turn, in collections that may be half empty.
+const ENTRY_BYTES: usize =
+    2 * (size_of::<Entry>() + size_of::<(Key, usize)>() + size_of::<usize>());
 const FIRST_TOPIC_ID_VERSION: i16 = 13;
 const NEW_SESSION: i32 = 0;
 const NO_SESSION: i32 = -1;
@@ -61,10 +68,13 @@ pub(super) struct Session {
     slots: HashMap<Key, usize>,
     /// The entries to read, in the order in which they get their turn. The rest cost nothing.
     due: Vec<usize>,
+    room: Option<OwnedSemaphorePermit>,
 }
 
 impl Session {
-    fn update(&mut self, request: &FetchRequest) {
+    /// Returns the bytes that it has grown by.
+    fn update(&mut self, request: &FetchRequest) -> usize {
+        let mut grown_bytes = 0;
         for topic in &request.topics {
             // A name from the request would keep its frame in memory for as long as the session.
             let name = if self.id == 0 { topic.topic.clone() } else { Str::from(&*topic.topic) };
@@ -73,6 +83,7 @@ impl Session {
                     Key { name: name.clone(), topic_id: topic.topic_id, index: asked.partition };
                 let slot = *self.slots.entry(key.clone()).or_insert(self.entries.len());
                 if slot == self.entries.len() {
+                    grown_bytes += ENTRY_BYTES + name.len();
                     self.entries.push(Entry {
                         key,
                         asked: None,
@@ -93,6 +104,17 @@ impl Session {
                 }
             }
         }
+        grown_bytes
+    }
+
+    /// Whether the budget had `bytes` more for it.
+    fn grow(&mut self, budget: &Budget, bytes: usize) -> bool {
+        let Some(more) = budget.lend_to_session(bytes) else { return false };
+        match &mut self.room {
+            Some(room) => room.merge(more),
+            None => self.room = Some(more),
+        }
+        true
     }
 
     pub(super) fn make_due(&mut self, slot: usize) {
@@ -146,6 +168,7 @@ impl Sessions {
     /// Takes out the request's session, brought up to date, and says whether to answer in full.
     pub(super) fn open(
         &mut self,
+        budget: &Budget,
         request: &FetchRequest,
         version: i16,
     ) -> Result<(Session, bool), ErrorCode> {
@@ -167,7 +190,14 @@ impl Sessions {
             self.0.remove(at)
         };
         session.next_epoch = session.next_epoch.checked_add(1).unwrap_or(1);
-        session.update(request);
+        let grown_bytes = session.update(request);
+        if session.id != 0 && grown_bytes > 0 && !session.grow(budget, grown_bytes) {
+            if !full {
+                // The client starts over with a full request.
+                return Err(ErrorCode::FETCH_SESSION_ID_NOT_FOUND);
+            }
+            session.id = 0;
+        }
         Ok((session, full))
     }
 

@@ -1,11 +1,14 @@
 //! Produce: appends each partition's batch at once, and answers when all have settled.
 
+mod effort;
 mod gaps;
 
 use std::task::{Poll, Waker, ready};
 use std::time::Duration;
 
 use bytes::Bytes;
+use effort::Effort;
+pub(crate) use effort::LongChecks;
 pub(crate) use gaps::Gaps;
 use millrace_engine::{Acks, AppendError, Commit, Pending, View};
 use millrace_metadata::{Topic, topic_name};
@@ -37,7 +40,7 @@ pub(crate) struct Produced {
     pending: Vec<(usize, usize, Pending)>,
 }
 
-pub(crate) fn append(
+pub(crate) async fn append(
     context: &Context,
     gaps: &mut Gaps,
     header: &RequestHeader,
@@ -64,6 +67,7 @@ pub(crate) fn append(
         partitions: 0,
         pending: Vec::new(),
     };
+    let mut effort = Effort::default();
     for asked in request.topic_data {
         let topic = lookup::topic(view.image(), &asked.name, asked.topic_id);
         let mut results = Vec::with_capacity(asked.partition_data.len());
@@ -83,7 +87,11 @@ pub(crate) fn append(
                 follows_refusal: gaps.precede(place, batch),
             };
             let (result, pending) = match acks.and_then(|acks| Ok((acks, topic?))) {
-                Ok((acks, topic)) => write.append(context, &view, topic, acks),
+                // The producer sends these again.
+                Ok(_) if effort.is_spent() => {
+                    (failed(partition.index, ErrorCode::REQUEST_TIMED_OUT), None)
+                }
+                Ok((acks, topic)) => write.append(context, &view, topic, acks, &mut effort).await,
                 Err(code) => (failed(partition.index, code), None),
             };
             gaps.note(place, batch, result.error_code);
@@ -117,12 +125,13 @@ struct Write {
 }
 
 impl Write {
-    fn append(
+    async fn append(
         self,
         context: &Context,
         view: &View,
         topic: &Topic,
         acks: Acks,
+        effort: &mut Effort,
     ) -> (ResponsePartition, Option<Pending>) {
         let index = self.index;
         let zstd = self.batch.is_some_and(|batch| batch.compression() == Compression::Zstd);
@@ -133,10 +142,14 @@ impl Write {
             }
             found => found,
         };
-        match replica.map(|replica| replica.append(self.bytes, acks, self.follows_refusal)) {
-            Err(code) => (failed(index, code), None),
-            Ok(Err(error)) => (refused(index, &error), None),
-            Ok(Ok(receipt)) => {
+        let replica = match replica {
+            Ok(replica) => replica,
+            Err(code) => return (failed(index, code), None),
+        };
+        let append = || replica.append(self.bytes.clone(), acks, self.follows_refusal);
+        match effort.spend(&context.long_checks, append).await {
+            Err(error) => (refused(index, &error), None),
+            Ok(receipt) => {
                 context.metrics.appended_records.inc_by(receipt.new_records);
                 let result = ResponsePartition {
                     index,

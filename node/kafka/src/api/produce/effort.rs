@@ -1,0 +1,67 @@
+//! Bounds the decompression that one request causes, and keeps it from delaying other connections.
+
+use std::sync::Arc;
+
+use millrace_engine::AppendError;
+use millrace_wire::batch::{BatchError, DecompressError, with_allowance};
+use tokio::runtime::Handle;
+use tokio::sync::Semaphore;
+use tokio::task::{block_in_place, coop};
+
+/// What a request may decompress while other connections wait for its thread.
+const QUICK_BYTES_MAX: usize = 16 << 20;
+/// After this much, no further batch of the request is looked at.
+const REQUEST_BYTES_MAX: usize = 128 << 20;
+/// Counts as one read does towards the end of a task's turn.
+const STEP_BYTES: usize = 128 << 10;
+
+/// The turns for checks that leave the data threads. Each costs a thread and a codec's window.
+#[derive(Clone)]
+pub(crate) struct LongChecks(Arc<Semaphore>);
+
+impl LongChecks {
+    pub(crate) fn new() -> Self {
+        Self(Arc::new(Semaphore::new(Handle::current().metrics().num_workers().div_ceil(2))))
+    }
+}
+
+/// What one request has cost so far.
+#[derive(Default)]
+pub(super) struct Effort {
+    bytes: usize,
+}
+
+impl Effort {
+    pub(super) fn is_spent(&self) -> bool {
+        self.bytes >= REQUEST_BYTES_MAX
+    }
+
+    /// Runs `append`, and runs it again elsewhere if its check is long. A failed check changes nothing.
+    pub(super) async fn spend<T>(
+        &mut self,
+        long_checks: &LongChecks,
+        append: impl Fn() -> Result<T, AppendError>,
+    ) -> Result<T, AppendError> {
+        let quick_bytes = QUICK_BYTES_MAX.saturating_sub(self.bytes);
+        let (mut outcome, mut bytes) = with_allowance(quick_bytes, &append);
+        if excess(&outcome) == Some(&DecompressError::TooLarge { limit: quick_bytes }) {
+            let _turn = long_checks.0.acquire().await.expect("it is never closed");
+            (outcome, bytes) = block_in_place(|| with_allowance(usize::MAX, &append));
+        }
+        self.bytes += if excess(&outcome).is_some() { REQUEST_BYTES_MAX } else { bytes };
+        for _ in 0..bytes.min(QUICK_BYTES_MAX) / STEP_BYTES {
+            coop::consume_budget().await;
+        }
+        outcome
+    }
+}
+
+/// The error of a batch that expands too far.
+fn excess<T>(outcome: &Result<T, AppendError>) -> Option<&DecompressError> {
+    match outcome {
+        Err(AppendError::Batch(BatchError::Decompress(
+            error @ (DecompressError::TooLarge { .. } | DecompressError::Window(_)),
+        ))) => Some(error),
+        _ => None,
+    }
+}

@@ -1,0 +1,145 @@
+//! What one client can take of a broker: partitions, connections, memory and time.
+
+use millrace_testkit::until_some;
+use millrace_wire::Records;
+use millrace_wire::batch::{BatchBuilder, Compression};
+use millrace_wire::messages::fetch::FetchRequest;
+use millrace_wire::messages::metadata::{MetadataRequest, RequestTopic};
+use millrace_wire::messages::produce::RequestPartition;
+
+use crate::fixture::*;
+
+/// The least there is: room for one frame of 2 MiB, eight read buffers, and 1 MiB of sessions.
+const SMALL_BUDGET: &str = "queued.max.request.bytes=1";
+const API_VERSIONS: i16 = 18;
+
+#[test]
+fn a_partition_over_the_clusters_limit_is_refused_with_the_key() {
+    let (_broker, client) = start(&["max.partitions=3"]);
+    client.create("a", 3, &[]);
+    let refused = client.try_create(new_topic("b", 1, &[]));
+    assert_eq!(refused.error_code, ErrorCode::POLICY_VIOLATION);
+    assert!(refused.error_message.unwrap().contains("max.partitions is 3"));
+    assert_eq!(client.metadata("b", true).error_code, ErrorCode::POLICY_VIOLATION);
+    client.delete("a");
+    client.create("b", 3, &[]);
+}
+
+#[test]
+fn one_request_creates_a_hundred_topics_and_the_next_the_rest() {
+    let (_broker, client) = start(&[]);
+    let topic = |n| RequestTopic { name: Some(format!("t{n}").into()), ..Default::default() };
+    let request = MetadataRequest {
+        topics: Some((0..150).map(topic).collect()),
+        allow_auto_topic_creation: true,
+        ..Default::default()
+    };
+    assert_eq!(client.send(&request).topics[149].error_code, ErrorCode::LEADER_NOT_AVAILABLE);
+    until("the first topics", || client.topics().len() == 100);
+    client.send(&request);
+    until("the rest", || client.topics().len() == 150);
+}
+
+#[test]
+fn a_connection_over_a_limit_is_closed_until_another_has_gone() {
+    for key in ["max.connections", "max.connections.per.ip"] {
+        let mut broker = Broker::standalone(binary());
+        broker.set(key, 2).start();
+        let served = || {
+            let mut socket = Socket::to(broker.host().kafka()).send(&framed(API_VERSIONS, 0, &[]));
+            socket.receive().map(|_| socket)
+        };
+        let [first, _second] = [(); 2].map(|()| until_some("a connection", served));
+        assert!(served().is_none(), "{key}");
+        drop(first);
+        until_some("the freed place", served);
+        broker.stop();
+        assert!(broker.log().contains(&format!("{key} is 2")));
+    }
+}
+
+#[test]
+fn fetches_go_without_a_session_while_other_sessions_have_all_the_memory() {
+    let (broker, client) = start(&[SMALL_BUDGET]);
+    let t = client.create("t", 1, &[]);
+    t.write(&["a"]);
+    let request = |session_id, session_epoch, indexes: std::ops::Range<i32>| {
+        let topics = indexes.map(|index| t.sibling(index).fetch_topic(0)).collect();
+        FetchRequest { session_id, session_epoch, topics, ..Default::default() }
+    };
+    let id = client.send(&request(0, 0, 0..2000)).session_id;
+    assert_ne!(id, 0);
+
+    let other = Client::of(&broker);
+    let response = other.send(&request(0, 0, 0..2000));
+    assert_eq!(response.session_id, 0);
+    assert_eq!(fetched(response)[0].values(), ["a"]);
+
+    let outgrown = client.send(&request(id, 1, 2000..4000));
+    assert_eq!(outgrown.error_code, ErrorCode::FETCH_SESSION_ID_NOT_FOUND);
+    assert_ne!(other.send(&request(0, 0, 0..2000)).session_id, 0);
+}
+
+/// Were each of them given its time to arrive, the write would outlast the client's patience.
+#[test]
+fn frames_that_stop_arriving_give_way_to_a_write() {
+    let (broker, client) = start(&[SMALL_BUDGET]);
+    let t = client.create("t", 1, &[]);
+    for sent_bytes in [0, 4000] {
+        let begun = [&(2_i32 << 20).to_be_bytes()[..], &vec![0; sent_bytes]].concat();
+        let stalled = |_| {
+            // Once this is answered, the broker has seen what follows it.
+            let bytes = [&framed(API_VERSIONS, 0, &[])[..], &begun].concat();
+            let mut socket = Socket::to(broker.host().kafka()).send(&bytes);
+            socket.receive().unwrap();
+            socket
+        };
+        let _stalled: Vec<_> = (0..70).map(stalled).collect();
+        t.produce(sized(1_000_000)).unwrap();
+    }
+}
+
+#[test]
+fn frames_of_any_size_are_read_with_or_without_a_borrowed_buffer() {
+    let (broker, client) = start(&[SMALL_BUDGET]);
+    let t = client.create("t", 1, &[]);
+    let sizes = [1, 2000, 8000, 8200, 30_000, 1, 65_000, 66_000, 5000, 5000, 300_000, 1];
+    let requests = sizes.map(|bytes| encoded(1, 9, &t.produce_request(sized(bytes)))).concat();
+    let write = |_| {
+        let mut socket = Socket::to(broker.host().kafka()).send(&requests);
+        assert!(sizes.iter().all(|_| socket.receive().is_some()));
+        socket
+    };
+    let _open: Vec<_> = (0..12).map(write).collect();
+    assert_eq!(t.read_all().iter().map(String::len).collect::<Vec<_>>(), sizes.repeat(12));
+}
+
+/// The codes for one request with `count` batches that each expand to `bytes`.
+fn expand(overrides: &[&str], count: usize, bytes: usize) -> Vec<ErrorCode> {
+    let (_broker, client) = start(overrides);
+    let t = client.create("t", 1, &[]);
+    let batch = fill(BatchBuilder::new(Compression::Zstd), &[&"0".repeat(bytes)]);
+    let mut request = t.produce_request(batch.clone());
+    request.topic_data[0].partition_data =
+        vec![RequestPartition { index: 0, records: Some(Records::Bytes(batch)) }; count];
+    let results = client.send(&request).responses.remove(0).partition_responses;
+    let codes: Vec<_> = results.iter().map(|result| result.error_code).collect();
+    assert_eq!(t.offset(LATEST), codes.iter().filter(|code| code.is_ok()).count() as i64);
+    codes
+}
+
+#[test]
+fn the_batches_behind_a_bomb_are_sent_back_unchecked() {
+    for (limit, bytes) in [(500_000, 1 << 20), (20_000_000, 20 << 20)] {
+        assert_eq!(
+            expand(&[&format!("log.message.decompressed.max.bytes={limit}")], 2, bytes),
+            [ErrorCode::MESSAGE_TOO_LARGE, ErrorCode::REQUEST_TIMED_OUT]
+        );
+    }
+}
+
+#[test]
+fn a_request_is_cut_short_once_its_batches_have_expanded_to_128_mib() {
+    let expected = [vec![ErrorCode::NONE; 13], vec![ErrorCode::REQUEST_TIMED_OUT; 2]].concat();
+    assert_eq!(expand(&[], 15, 10 << 20), expected);
+}
