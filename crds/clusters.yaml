@@ -206,7 +206,7 @@ spec:
                 description: While true, the operator changes none of this cluster's objects and restarts no pod.
                 type: boolean
               podTemplate:
-                description: A pod template that is merged over the operator's, as a strategic merge patch would be. The broker's container is named "broker".
+                description: 'A pod template that is merged over the operator''s, lists by name. To take something away, use "$patch: delete" or "$patch: replace" as in a strategic merge patch; null has no effect. The broker''s container is named "broker".'
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               replicas:
@@ -223,13 +223,13 @@ spec:
                   limits:
                     additionalProperties:
                       pattern: ^[0-9]+(\.[0-9]+)?([KMGTPE]i|[mkMGTPE]|[eE][0-9]{1,2})?$
-                      x-kubernetes-int-or-string: true
+                      x-kubernetes-preserve-unknown-fields: true
                     description: The most that each broker may use.
                     type: object
                   requests:
                     additionalProperties:
                       pattern: ^[0-9]+(\.[0-9]+)?([KMGTPE]i|[mkMGTPE]|[eE][0-9]{1,2})?$
-                      x-kubernetes-int-or-string: true
+                      x-kubernetes-preserve-unknown-fields: true
                     description: 'What each broker is guaranteed, such as cpu: 1 and memory: 1Gi.'
                     type: object
                 type: object

@@ -3,9 +3,11 @@ image:
   repository: millrace
   # The default is the chart's appVersion.
   tag: ""
+  # Such as sha256:0123..., which then takes the place of the tag.
+  digest: ""
   pullPolicy: IfNotPresent
 
-# For the operator's pods. Those of brokers go in a Cluster's podTemplate.
+# For the operator, and for brokers that use its image. Each of their namespaces needs the Secrets.
 imagePullSecrets: []
 
 # Replicas elect a leader, and the others stand by.

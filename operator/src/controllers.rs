@@ -14,6 +14,7 @@ use kube::{Client, ResourceExt};
 use tokio::sync::{mpsc, oneshot};
 
 use crate::admins::Admins;
+use crate::cluster::OwnImage;
 use crate::resources::cluster::Cluster;
 use crate::resources::topic::{ClusterName, Topic};
 use crate::runtime::apply::MANAGED_BY;
@@ -30,7 +31,7 @@ const CLUSTER_PASSES_MAX: u16 = 16;
 const TOPIC_PASSES_MAX: u16 = 64;
 
 pub(crate) struct Settings {
-    pub image: String,
+    pub image: OwnImage,
     pub identity: String,
     pub scope: Scope,
     pub resync: Duration,
@@ -43,7 +44,7 @@ pub(crate) struct Context {
     pub admins: Admins,
     pub clusters: Store<DeserializeGuard<Cluster>>,
     pub claims: Claims,
-    pub image: String,
+    pub image: OwnImage,
 }
 
 /// Runs every reconciler until dropped.

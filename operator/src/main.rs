@@ -19,6 +19,7 @@ use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 use tracing::level_filters::LevelFilter;
 
+use crate::cluster::OwnImage;
 use crate::controllers::Settings;
 use crate::runtime::election::Election;
 use crate::runtime::metrics::{self, Metrics};
@@ -28,9 +29,8 @@ use crate::runtime::mirror::Scope;
 #[derive(Parser)]
 #[command(version)]
 struct Arguments {
-    /// The image of the pods of resources that name none.
-    #[arg(long, env = "MILLRACE_IMAGE")]
-    image: String,
+    #[command(flatten)]
+    image: OwnImage,
     /// The namespaces to watch, separated by commas [default: all].
     #[arg(long, value_delimiter = ',')]
     namespaces: Vec<String>,

@@ -65,7 +65,7 @@ spec:
               partitions:
                 description: The number of partitions, which can only grow. The default is the cluster's num.partitions.
                 format: int32
-                maximum: 1000000.0
+                maximum: 200000.0
                 minimum: 1.0
                 nullable: true
                 type: integer

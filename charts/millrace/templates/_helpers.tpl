@@ -3,8 +3,12 @@
 {{- end }}
 
 {{- define "millrace.image" -}}
+{{- if .Values.image.digest -}}
+{{ .Values.image.repository }}@{{ .Values.image.digest }}
+{{- else -}}
 {{- $tag := .Values.image.tag | default .Chart.AppVersion -}}
 {{ .Values.image.repository }}:{{ ternary (int64 $tag) $tag (kindIs "float64" $tag) }}
+{{- end }}
 {{- end }}
 
 {{- define "millrace.selector" -}}

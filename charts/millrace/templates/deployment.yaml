@@ -27,6 +27,10 @@ spec:
           command: [/usr/local/bin/millrace-operator]
           args:
             - --image={{ include "millrace.image" . }}
+            - --image-pull-policy={{ .Values.image.pullPolicy }}
+            {{- range .Values.imagePullSecrets }}
+            - --image-pull-secret={{ .name }}
+            {{- end }}
             - --lease={{ include "millrace.name" . }}
             - --resync-seconds={{ .Values.resyncSeconds }}
             - --log-level={{ .Values.log.level }}

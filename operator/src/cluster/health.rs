@@ -20,7 +20,8 @@ const STATUS_BYTES_MAX: usize = 1 << 20;
 #[derive(Clone, Debug, PartialEq)]
 pub(super) enum Health {
     Ready,
-    Starting,
+    /// With what the broker says that it waits for.
+    Starting(Option<String>),
     /// Checking its logs after an unclean stop, which a restart would only begin again.
     Recovering,
     /// The scheduler has found no node, which is normal while a volume or a node is being made.
@@ -44,14 +45,21 @@ pub(super) async fn of(pod: &Pod) -> Health {
     let is_running = containers(status)
         .any(|it| it.name == CONTAINER && it.state.as_ref().is_some_and(|it| it.running.is_some()));
     let address = status.and_then(|status| status.pod_ip.as_ref()?.parse().ok());
-    if let (Health::Starting | Health::Failing(_), true, Some(address)) =
+    if let (Health::Starting(_) | Health::Failing(_), true, Some(address)) =
         (&health, is_running, address)
-        && let Ok(Some(state)) = timeout(STATUS_TIMEOUT, life_cycle_state(address)).await
-        && state.eq_ignore_ascii_case("recovering")
+        && let Ok(Some(status)) = timeout(STATUS_TIMEOUT, broker_status(address)).await
     {
-        return Health::Recovering;
+        return refine(health, &status);
     }
     health
+}
+
+fn refine(health: Health, status: &Value) -> Health {
+    match health {
+        _ if status["state"] == "Recovering" => Health::Recovering,
+        Health::Starting(_) => Health::Starting(status["awaiting"].as_str().map(String::from)),
+        other => other,
+    }
 }
 
 fn judge(pod: &Pod) -> Health {
@@ -72,7 +80,7 @@ fn judge(pod: &Pod) -> Health {
     containers(status)
         .filter(|it| !it.ready)
         .find_map(trouble)
-        .map_or(Health::Starting, Health::Failing)
+        .map_or(Health::Starting(None), Health::Failing)
 }
 
 fn containers(status: Option<&PodStatus>) -> impl Iterator<Item = &ContainerStatus> {
@@ -118,7 +126,7 @@ fn explain(exit: &ContainerStateTerminated) -> String {
     }
 }
 
-async fn life_cycle_state(address: IpAddr) -> Option<String> {
+async fn broker_status(address: IpAddr) -> Option<Value> {
     let address = SocketAddr::new(address, HTTP_PORT as u16);
     let stream = TokioIo::new(TcpStream::connect(address).await.ok()?);
     let (mut sender, connection) = hyper::client::conn::http1::handshake(stream).await.ok()?;
@@ -126,8 +134,7 @@ async fn life_cycle_state(address: IpAddr) -> Option<String> {
     let exchange = async move {
         let response = sender.send_request(request.body(String::new()).ok()?).await.ok()?;
         let body = Limited::new(response.into_body(), STATUS_BYTES_MAX).collect().await.ok()?;
-        let status: Value = serde_json::from_slice(&body.to_bytes()).ok()?;
-        Some(status["state"].as_str()?.to_owned())
+        serde_json::from_slice(&body.to_bytes()).ok()
     };
     // The connection ends when the exchange drops its sender.
     tokio::join!(exchange, connection).0
@@ -162,9 +169,19 @@ mod tests {
                     .unwrap();
             assert_eq!(
                 judge(&pod),
-                expected.map_or(Health::Starting, |why| Health::Failing(why.into()))
+                expected.map_or(Health::Starting(None), |why| Health::Failing(why.into()))
             );
         }
+    }
+
+    #[test]
+    fn a_brokers_status_says_what_it_waits_for() {
+        let said = |state| serde_json::json!({"state": state, "awaiting": "a peer"});
+        assert_eq!(
+            refine(Health::Starting(None), &said("Starting")),
+            Health::Starting(Some("a peer".into()))
+        );
+        assert_eq!(refine(Health::Starting(None), &said("Recovering")), Health::Recovering);
     }
 
     #[test]

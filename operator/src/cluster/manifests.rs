@@ -1,6 +1,6 @@
 //! Names and builds the objects that make up a Cluster.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use k8s_openapi::api::apps::v1::StatefulSet;
 use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Service};
@@ -73,19 +73,26 @@ impl Names {
 
 /// The objects of a cluster of `size` brokers, in the order in which to apply them.
 ///
-/// `claim_template` is that of the existing StatefulSet, where it cannot change.
+/// `claim_template` is that of the existing StatefulSet, where it cannot change. `served`
+/// are the client ports of the present pods, which stay on the Services while a pod has them.
 pub(super) fn objects(
     cluster: &Cluster,
     size: i32,
     pod: Value,
     claim_template: Option<&Value>,
+    served: &BTreeSet<i32>,
 ) -> Vec<Manifest> {
     let names = Names::of(cluster);
     let metadata = json!({"labels": names.labels(), "ownerReferences": owners(cluster)});
     let owned = |spec: Value| json!({"metadata": metadata, "spec": spec});
-    let port = |name: &str, port| json!({"name": name, "port": port, "targetPort": name});
+    // By number, since pods that are yet to be replaced may know a port by another name.
+    let port = |name: &str, port| json!({"name": name, "port": port, "targetPort": port});
     let mut ports: Vec<_> =
         cluster.spec.listeners.iter().map(|it| port(&it.name, it.port)).collect();
+    let outgoing =
+        served.iter().filter(|&&old| cluster.spec.listeners.iter().all(|it| it.port != old));
+    // The name is longer than a listener's can be.
+    ports.extend(outgoing.map(|&old| port(&format!("outgoing-listener-{old}"), old)));
 
     let bootstrap = json!({"selector": names.selector(), "ports": ports});
     let mut objects = vec![Manifest::new::<Service>(cluster.bootstrap_service(), owned(bootstrap))];
@@ -165,7 +172,7 @@ pub(super) mod tests {
 
     #[test]
     fn only_the_bootstrap_service_follows_readiness() {
-        let objects = objects(&cluster(""), 2, json!({}), None);
+        let objects = objects(&cluster(""), 2, json!({}), None, &BTreeSet::new());
         let services: Vec<_> = (objects.iter().filter(|it| it.body["kind"] == "Service"))
             .map(|it| (it.name.as_str(), it.body["spec"]["publishNotReadyAddresses"] == true))
             .collect();
@@ -187,7 +194,14 @@ pub(super) mod tests {
         ] {
             let cluster =
                 cluster(&format!("storage: {{size: 2Gi, deleteClaims: {delete_claims}}}"));
-            let claim = Claim { name: "c".into(), broker: 0, size: size.into(), bound, owned };
+            let claim = Claim {
+                name: "c".into(),
+                broker: 0,
+                size: size.into(),
+                bound,
+                owned,
+                ..Claim::default()
+            };
             let body = claim_update(&cluster, &claim).map(|update| update.body);
             let update = body.as_ref().map(|body| {
                 let size = body["spec"]["resources"]["requests"]["storage"].as_str().unwrap();

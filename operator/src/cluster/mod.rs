@@ -3,6 +3,7 @@
 mod health;
 mod manifests;
 mod observe;
+mod overlay;
 mod plan;
 mod pod;
 mod properties;
@@ -17,6 +18,7 @@ pub(crate) use self::manifests::CLUSTER_LABEL;
 use self::manifests::Names;
 use self::observe::{Observed, observe};
 use self::plan::{Plan, Restart, plan};
+pub(crate) use self::pod::OwnImage;
 use crate::controllers::Context;
 use crate::resources::cluster::{Cluster, ClusterStatus};
 use crate::runtime::Namespaced;

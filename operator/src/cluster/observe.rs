@@ -13,7 +13,8 @@ use serde_json::{Value, json};
 
 use super::health::{self, Health};
 use super::manifests::Names;
-use super::pod::REVISION;
+use super::pod::{PROPERTIES, REVISION};
+use super::properties;
 use crate::controllers::Context;
 use crate::resources::cluster::Cluster;
 use crate::runtime::Namespaced;
@@ -41,14 +42,19 @@ pub(super) struct BrokerPod {
     pub uid: String,
     pub revision: Option<String>,
     pub health: Health,
+    /// Those on which it serves clients.
+    pub ports: Vec<i32>,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(super) struct Claim {
     pub name: String,
     pub broker: i32,
     pub size: String,
+    pub class: Option<String>,
     pub bound: bool,
+    /// Whether it is older than the Cluster.
+    pub adopted: bool,
     /// Whether it goes when the Cluster goes.
     pub owned: bool,
 }
@@ -64,7 +70,9 @@ pub(super) async fn observe(context: &Context, cluster: &Cluster) -> kube::Resul
     let pods = join_all(pods.iter().map(async |pod| {
         let revision = pod.annotations().get(REVISION).cloned();
         let uid = pod.uid().unwrap_or_default();
-        (pod.name_any(), BrokerPod { uid, revision, health: health::of(pod).await })
+        let file = pod.annotations().get(PROPERTIES);
+        let ports = file.map(|file| properties::client_ports(file)).unwrap_or_default();
+        (pod.name_any(), BrokerPod { uid, revision, ports, health: health::of(pod).await })
     }));
     let pods = BTreeMap::from_iter(pods.await);
     let mut answer = None;
@@ -106,6 +114,8 @@ fn read_claim(cluster: &Cluster, names: &Names, claim: &PersistentVolumeClaim) -
         name: claim.name_any(),
         broker: names.broker_of_claim(&claim.name_any())?,
         size: requests.get("storage")?.0.clone(),
+        class: claim.spec.as_ref()?.storage_class_name.clone(),
+        adopted: claim.creation_timestamp() < cluster.creation_timestamp(),
         bound: claim.status.as_ref().is_some_and(|it| it.phase.as_deref() == Some("Bound")),
         owned: claim
             .owner_references()

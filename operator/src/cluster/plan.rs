@@ -2,8 +2,8 @@
 
 use super::health::Health;
 use super::manifests::{self, Names};
-use super::observe::Observed;
-use super::pod;
+use super::observe::{Claim, Observed};
+use super::pod::{self, OwnImage};
 use crate::resources::cluster::Cluster;
 use crate::runtime::apply::Manifest;
 use crate::runtime::report::Verdict;
@@ -34,7 +34,7 @@ struct Broker<'a> {
     outdated: bool,
 }
 
-pub(super) fn plan(cluster: &Cluster, observed: &Observed, default_image: &str) -> Plan {
+pub(super) fn plan(cluster: &Cluster, observed: &Observed, own_image: &OwnImage) -> Plan {
     let size = size(cluster, observed);
     let idle = |verdict| Plan { size, claims: vec![], objects: vec![], restart: None, verdict };
     if cluster.spec.paused {
@@ -43,7 +43,7 @@ pub(super) fn plan(cluster: &Cluster, observed: &Observed, default_image: &str) 
     // A full disk is a reason for bad health, so volumes wait for nothing.
     let claims =
         observed.claims.iter().filter_map(|it| manifests::claim_update(cluster, it)).collect();
-    let template = match pod::template(cluster, size, default_image) {
+    let template = match pod::template(cluster, size, own_image) {
         Ok(template) => template,
         Err(invalid) => return Plan { claims, ..idle(Verdict::failed("InvalidSpec", invalid)) },
     };
@@ -75,10 +75,14 @@ pub(super) fn plan(cluster: &Cluster, observed: &Observed, default_image: &str) 
         None if !is_current => {
             Verdict::waiting("Updating", format!("updating StatefulSet {}", names.pool()))
         }
-        None => awaited(&brokers, &names).unwrap_or_else(|| settled(cluster, observed, size)),
+        None => (observed.claims.iter().filter(|claim| claim.broker < size))
+            .find_map(|claim| wrong_class(cluster, claim, &names))
+            .or_else(|| awaited(&brokers, &names))
+            .unwrap_or_else(|| settled(cluster, observed, size)),
     };
     let claim_template = pool.and_then(|pool| pool.claim_template.as_ref());
-    let objects = manifests::objects(cluster, size, template.body, claim_template);
+    let served = observed.pods.values().flat_map(|pod| pod.ports.iter().copied()).collect();
+    let objects = manifests::objects(cluster, size, template.body, claim_template, &served);
     Plan { size, claims, objects, restart, verdict }
 }
 
@@ -110,8 +114,31 @@ fn next_restart<'a>(brokers: &'a [Broker<'a>]) -> Option<&'a Broker<'a>> {
         return None;
     }
     let all_ready = brokers.iter().all(|it| *it.health == Health::Ready);
-    outdated(|health| *health == Health::Starting)
+    outdated(|health| matches!(health, Health::Starting(_)))
         .or_else(|| outdated(|_| true).filter(|_| all_ready))
+}
+
+/// A claim that an earlier Cluster left without a volume, and that asks for another class.
+fn wrong_class(cluster: &Cluster, claim: &Claim, names: &Names) -> Option<Verdict> {
+    let wanted = &cluster.spec.storage.storage_class_name;
+    // Kubernetes writes the name of the default class into a claim that names none.
+    if claim.bound || claim.class == *wanted || (wanted.is_none() && !claim.adopted) {
+        return None;
+    }
+    let show = |class: &Option<String>| {
+        class
+            .as_ref()
+            .map_or("the default storage class".into(), |it| format!("storage class {it:?}"))
+    };
+    let message = format!(
+        "claim {0} has no volume and asks for {1}, but the spec asks for {2}; to have it made anew, run: kubectl delete -n {3} pvc/{0} pod/{4}",
+        claim.name,
+        show(&claim.class),
+        show(wanted),
+        names.namespace,
+        names.broker(claim.broker),
+    );
+    Some(Verdict::failed("WrongStorageClass", message))
 }
 
 /// What keeps a broker from being ready, with failures ahead of mere waiting.
@@ -122,7 +149,8 @@ fn awaited(brokers: &[Broker], names: &Names) -> Option<Verdict> {
             Health::Ready => return None,
             Health::Failing(why) => Verdict::failed("BrokerFailing", format!("{name} {why}")),
             Health::Unscheduled(why) => Verdict::waiting("BrokerUnscheduled", format!("{name} is waiting for a node: {why}")),
-            Health::Starting => Verdict::waiting("BrokerStarting", format!("waiting for {name} to be ready")),
+            Health::Starting(Some(what)) => Verdict::waiting("BrokerStarting", format!("{name} is waiting for {what}")),
+            Health::Starting(None) => Verdict::waiting("BrokerStarting", format!("waiting for {name} to be ready")),
             Health::Stopping => Verdict::waiting("BrokerStopping", format!("waiting for {name} to stop")),
             Health::Recovering => Verdict::waiting("BrokerRecovering", format!("{name} is checking its logs after an unclean stop")),
             Health::Missing => {

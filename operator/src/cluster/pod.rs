@@ -1,11 +1,9 @@
 //! Builds the template of the brokers' pods.
 
-use k8s_openapi::DeepMerge;
-use k8s_openapi::api::core::v1::PodTemplateSpec;
-use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use serde_json::{Map, Value, json};
 
 use super::manifests::{CONTROLLER_PORT, DATA_PATH, DATA_VOLUME, HTTP_PORT, Names};
+use super::overlay::{self, InvalidOverlay};
 use super::properties::{self, InvalidProperties};
 use crate::resources::cluster::{Cluster, ClusterSpec};
 use crate::runtime::apply::digest;
@@ -17,7 +15,7 @@ pub(super) const REVISION: &str = "millrace.dev/revision";
 
 /// The config file travels in the pod and not in a ConfigMap, so a container that restarts
 /// cannot pick up a change that the operator is still trying out on another broker.
-const PROPERTIES: &str = "millrace.dev/server.properties";
+pub(super) const PROPERTIES: &str = "millrace.dev/server.properties";
 
 const BINARY: &str = "/usr/local/bin/millrace";
 const CONFIG_PATH: &str = "/etc/millrace";
@@ -29,10 +27,22 @@ const STOP_SECONDS: u64 = 30;
 pub(super) enum InvalidSpec {
     #[error(transparent)]
     Properties(#[from] InvalidProperties),
-    #[error("podTemplate is not a pod template: {0}")]
-    Template(#[from] serde_json::Error),
-    #[error("{0} is not a field of a pod template")]
-    UnknownField(String),
+    #[error(transparent)]
+    Template(#[from] InvalidOverlay),
+}
+
+// The image that the operator itself runs from. A doc comment would become the command's help.
+#[derive(Clone, Debug, clap::Args)]
+pub(crate) struct OwnImage {
+    /// The image of the pods of resources that name none.
+    #[arg(long = "image", value_name = "IMAGE", env = "MILLRACE_IMAGE")]
+    name: String,
+    /// The imagePullPolicy of those pods.
+    #[arg(long = "image-pull-policy", value_parser = ["Always", "IfNotPresent", "Never"])]
+    pull_policy: Option<String>,
+    /// An imagePullSecret of those pods, in their own namespace; may be repeated.
+    #[arg(long = "image-pull-secret", value_name = "NAME")]
+    pull_secrets: Vec<String>,
 }
 
 pub(super) struct Template {
@@ -43,24 +53,20 @@ pub(super) struct Template {
 pub(super) fn template(
     cluster: &Cluster,
     size: i32,
-    default_image: &str,
+    own_image: &OwnImage,
 ) -> Result<Template, InvalidSpec> {
     let (spec, names) = (&cluster.spec, Names::of(cluster));
-    let mut template: PodTemplateSpec = serde_json::from_value(ours(spec, &names, default_image))?;
-    if let Some(written) = &spec.pod_template {
-        let mut written = written.clone();
-        spell_quantities(&mut written);
-        let overlay: PodTemplateSpec = serde_json::from_value(written.clone())?;
-        if let Some(path) = dropped_field(&written, &json!(overlay)) {
-            return Err(InvalidSpec::UnknownField(format!("podTemplate{path}")));
-        }
-        template.merge_from(overlay);
-    }
-    let mut body = json!(template);
+    let written = spec.pod_template.clone().unwrap_or_default();
+    let mut body = overlay::merge(ours(spec, &names, own_image), written)?;
     for (key, value) in names.labels() {
         body["metadata"]["labels"][key] = json!(value);
     }
     let mut properties = properties::render(spec, &names, size)?;
+    // Another image may know other keys.
+    let mut containers = body["spec"]["containers"].as_array().into_iter().flatten();
+    if containers.any(|it| it["name"] == CONTAINER && it["image"] == own_image.name) {
+        properties::check(spec)?;
+    }
     body["metadata"]["annotations"][PROPERTIES] = json!(properties);
 
     // Running brokers have the id already, so it is no part of the revision.
@@ -73,7 +79,7 @@ pub(super) fn template(
     Ok(Template { body, revision })
 }
 
-fn ours(spec: &ClusterSpec, names: &Names, default_image: &str) -> Value {
+fn ours(spec: &ClusterSpec, names: &Names, own_image: &OwnImage) -> Value {
     let listeners = spec.listeners.iter().map(|listener| (listener.name.as_str(), listener.port));
     let ports: Vec<_> = listeners
         .chain([("controller", CONTROLLER_PORT), ("http", HTTP_PORT)])
@@ -98,9 +104,13 @@ fn ours(spec: &ClusterSpec, names: &Names, default_image: &str) -> Value {
     });
     let advertised = properties::advertised(spec, &names.host("$(POD_NAME)"));
     let handover_seconds = handover_seconds(spec);
+    let image = spec.image.as_ref().unwrap_or(&own_image.name);
+    let pull = Some(own_image).filter(|own| own.name == *image);
+    let secrets = pull.map(|it| &it.pull_secrets).filter(|names| !names.is_empty());
     let container = json!({
         "name": CONTAINER,
-        "image": spec.image.as_deref().unwrap_or(default_image),
+        "image": image,
+        "imagePullPolicy": pull.and_then(|it| it.pull_policy.as_ref()),
         "command": [BINARY],
         "args": [
             "broker", format!("{CONFIG_PATH}/server.properties"),
@@ -136,6 +146,7 @@ fn ours(spec: &ClusterSpec, names: &Names, default_image: &str) -> Value {
         "spec": {
             "automountServiceAccountToken": false,
             "enableServiceLinks": false,
+            "imagePullSecrets": secrets.map(|names| Vec::from_iter(names.iter().map(|name| json!({"name": name})))),
             // A hand-over that fails in preStop is tried again on SIGTERM.
             "terminationGracePeriodSeconds": 2 * handover_seconds + STOP_SECONDS,
             "securityContext": {
@@ -171,54 +182,31 @@ fn handover_seconds(spec: &ClusterSpec) -> u64 {
     pauses_ms.saturating_add((retries + 1) * ATTEMPT_MS + AROUND_MS).div_ceil(1000).min(SECONDS_MAX)
 }
 
-fn amounts<'a>(
-    amounts: impl IntoIterator<Item = (&'a String, &'a IntOrString)>,
-) -> Map<String, Value> {
-    let text = |amount: &IntOrString| match amount {
-        IntOrString::Int(number) => number.to_string(),
-        IntOrString::String(text) => text.clone(),
-    };
+fn amounts<'a>(amounts: impl IntoIterator<Item = (&'a String, &'a Value)>) -> Map<String, Value> {
+    let text = |amount: &Value| amount.as_str().map_or_else(|| amount.to_string(), String::from);
     amounts.into_iter().map(|(name, amount)| (name.clone(), text(amount).into())).collect()
 }
 
-/// Kubernetes takes `cpu: 1`, but its Rust types take only `cpu: "1"`.
-fn spell_quantities(value: &mut Value) {
-    match value {
-        Value::Array(items) => items.iter_mut().for_each(spell_quantities),
-        Value::Object(fields) => {
-            for (key, field) in fields {
-                match field.as_object_mut().filter(|_| key == "requests" || key == "limits") {
-                    Some(amounts) => (amounts.values_mut().filter(|amount| amount.is_number()))
-                        .for_each(|amount| *amount = amount.to_string().into()),
-                    None => spell_quantities(field),
-                }
-            }
-        }
-        _ => {}
-    }
-}
-
-/// The path of a field that decoding ignored, which is most likely misspelt.
-fn dropped_field(written: &Value, decoded: &Value) -> Option<String> {
-    match (written, decoded) {
-        (Value::Null, _) => None,
-        (_, Value::Null) => Some(String::new()),
-        (Value::Object(fields), _) => fields.iter().find_map(|(key, field)| {
-            Some(format!(".{key}{}", dropped_field(field, &decoded[key])?))
-        }),
-        (Value::Array(items), _) => (items.iter().enumerate())
-            .find_map(|(i, item)| Some(format!("[{i}]{}", dropped_field(item, &decoded[i])?))),
-        _ => None,
-    }
-}
-
 #[cfg(test)]
-mod tests {
+pub(super) mod tests {
     use super::*;
     use crate::cluster::manifests::tests::cluster;
 
+    pub(in crate::cluster) fn image() -> OwnImage {
+        OwnImage {
+            name: "ours".into(),
+            pull_policy: Some("Never".into()),
+            pull_secrets: vec!["key".into()],
+        }
+    }
+
+    fn pod(spec: &str) -> Result<Value, String> {
+        let template = template(&cluster(spec), 1, &image()).map_err(|error| error.to_string())?;
+        Ok(template.body["spec"].clone())
+    }
+
     fn revision(cluster: &Cluster) -> String {
-        template(cluster, 1, "ours").unwrap().revision
+        template(cluster, 1, &image()).unwrap().revision
     }
 
     #[test]
@@ -239,7 +227,7 @@ mod tests {
     fn the_cluster_id_reaches_new_pods_without_restarting_old_ones() {
         let mut formed = cluster("");
         formed.status.get_or_insert_default().cluster_id = Some("abc".into());
-        let template = template(&formed, 1, "ours").unwrap();
+        let template = template(&formed, 1, &image()).unwrap();
         let properties = template.body["metadata"]["annotations"][PROPERTIES].as_str().unwrap();
         assert!(properties.ends_with("\ncluster.id=abc\n"), "{properties}");
         assert_eq!(template.revision, revision(&cluster("")));
@@ -252,7 +240,7 @@ mod tests {
                 {name: broker, env: [{name: TZ, value: UTC}], resources: {limits: {cpu: 2}}},
                 {name: sidecar, image: theirs}]}}",
         );
-        let body = template(&cluster, 1, "ours").unwrap().body;
+        let body = template(&cluster, 1, &image()).unwrap().body;
         assert_eq!(body["metadata"]["labels"]["team"], "a");
         assert_eq!(body["metadata"]["labels"]["millrace.dev/cluster"], "demo");
         let containers = &body["spec"]["containers"];
@@ -262,12 +250,69 @@ mod tests {
     }
 
     #[test]
+    fn a_pod_template_removes_and_replaces_with_directives() {
+        let patched = |spec| pod(&format!("podTemplate: {{spec: {{{spec}}}}}"));
+        let replaced = patched("securityContext: {$patch: replace, runAsNonRoot: true}").unwrap();
+        assert_eq!(replaced["securityContext"], json!({"runAsNonRoot": true}));
+        let deleted = patched("securityContext: {runAsUser: {$patch: delete}}").unwrap();
+        assert_eq!(deleted["securityContext"].get("runAsUser"), None);
+        assert_eq!(deleted["securityContext"]["fsGroup"], USER_ID);
+
+        let emptied = patched("topologySpreadConstraints: [{$patch: replace}]").unwrap();
+        assert_eq!(emptied["topologySpreadConstraints"], json!([]));
+        let inner = "containers: [{name: broker, livenessProbe: {$patch: delete}, env: [{name: POD_NAME, $patch: delete}]}]";
+        let container = &patched(inner).unwrap()["containers"][0];
+        assert_eq!(container.get("livenessProbe"), None);
+        assert_eq!(container["env"].as_array().unwrap().len(), 1);
+        assert_eq!(container["env"][0]["name"], "NODE_ID");
+
+        assert!(patched("securityContext: {$patch: remove}").unwrap_err().contains("\"remove\""));
+    }
+
+    #[test]
+    fn config_is_checked_only_for_the_operators_own_image() {
+        for (config, expected) in [
+            ("num.partitons: 4", "the nearest is num.partitions"),
+            ("num.partitions: many", "expected a whole number"),
+            ("ssl.keystore.location: /a", "would weaken security"),
+        ] {
+            assert!(pod(&format!("config: {{{config}}}")).unwrap_err().contains(expected));
+            for other in [
+                "image: theirs",
+                "podTemplate: {spec: {containers: [{name: broker, image: theirs}]}}",
+            ] {
+                pod(&format!("config: {{{config}}}, {other}")).unwrap();
+            }
+        }
+        pod("config: {num.io.threads: 8}").unwrap();
+    }
+
+    #[test]
+    fn only_the_operators_own_image_is_pulled_as_the_operator_is() {
+        let pull = |spec| {
+            let pod = pod(spec).unwrap();
+            json!([pod["containers"][0]["imagePullPolicy"], pod["imagePullSecrets"]])
+        };
+        assert_eq!(pull(""), json!(["Never", [{"name": "key"}]]));
+        assert_eq!(pull("image: theirs"), json!([null, null]));
+    }
+
+    #[test]
+    fn a_fraction_of_a_cpu_is_a_quantity() {
+        let pod = pod("resources: {limits: {cpu: 0.5, memory: 1Gi}}").unwrap();
+        assert_eq!(
+            pod["containers"][0]["resources"]["limits"],
+            json!({"cpu": "0.5", "memory": "1Gi"})
+        );
+    }
+
+    #[test]
     fn the_grace_period_outlasts_the_hand_over_that_the_config_allows() {
         for (spec, timeout, grace) in [
             ("", "--timeout=17", 64),
             ("config: {controlled.shutdown.max.retries: 20}", "--timeout=76", 182),
         ] {
-            let pod = &template(&cluster(spec), 3, "ours").unwrap().body["spec"];
+            let pod = &template(&cluster(spec), 3, &image()).unwrap().body["spec"];
             assert_eq!(pod["containers"][0]["lifecycle"]["preStop"]["exec"]["command"][3], timeout);
             assert_eq!(pod["terminationGracePeriodSeconds"], grace);
         }
@@ -277,7 +322,7 @@ mod tests {
     fn a_misspelt_field_of_the_pod_template_is_named() {
         let cluster = cluster("podTemplate: {spec: {tolerations: [{kee: a}]}}");
         assert_eq!(
-            template(&cluster, 1, "ours").err().unwrap().to_string(),
+            template(&cluster, 1, &image()).err().unwrap().to_string(),
             "podTemplate.spec.tolerations[0].kee is not a field of a pod template"
         );
     }

@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::fmt::Write;
 
+use millrace_metadata::config::{BadSetting, screen};
+
 use super::manifests::{CONTROLLER_PORT, DATA_PATH, HTTP_PORT, Names};
 use crate::resources::cluster::{ClusterSpec, Listener, OWNED_KEYS};
 use crate::resources::config::InvalidConfig;
@@ -15,6 +17,24 @@ pub(super) enum InvalidProperties {
     Config(#[from] InvalidConfig),
     #[error("config key {0} is set by the operator; remove it")]
     Owned(&'static str),
+    #[error("config: {0}")]
+    Setting(#[from] BadSetting),
+}
+
+/// Fails for a key or a value that a broker of this version would not start with.
+pub(super) fn check(spec: &ClusterSpec) -> Result<(), InvalidProperties> {
+    for (key, value) in spec.config.settings()? {
+        screen(&key, value.trim())?;
+    }
+    Ok(())
+}
+
+/// The ports on which a broker with this file serves clients.
+pub(super) fn client_ports(file: &str) -> Vec<i32> {
+    let listeners = file.lines().find_map(|line| line.strip_prefix("listeners="));
+    let port = |listener: &str| listener.rsplit_once(':')?.1.parse().ok();
+    let ports = listeners.unwrap_or_default().split(',').filter_map(port);
+    ports.filter(|&port| port != CONTROLLER_PORT).collect()
 }
 
 /// The file that all `size` brokers share.
@@ -111,6 +131,12 @@ mod tests {
         assert!(text.contains("min.insync.replicas=3\n"), "{text}");
         let refusal = properties("config: {log.dirs: /tmp}", 1).unwrap_err();
         assert_eq!(refusal.to_string(), "config key log.dirs is set by the operator; remove it");
+    }
+
+    #[test]
+    fn the_client_ports_are_read_back_from_the_file() {
+        let file = properties("listeners: [{name: a, port: 9092}, {name: b, port: 9094}]", 1);
+        assert_eq!(client_ports(&file.unwrap()), [9092, 9094]);
     }
 
     #[test]

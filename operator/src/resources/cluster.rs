@@ -1,7 +1,6 @@
 //! The Cluster resource: a set of brokers.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
-use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use kube::{CustomResource, KubeSchema, ResourceExt};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
@@ -82,7 +81,7 @@ pub(crate) struct ClusterSpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1))]
     pub image: Option<String>,
-    /// A pod template that is merged over the operator's, as a strategic merge patch would be. The broker's container is named "broker".
+    /// A pod template that is merged over the operator's, lists by name. To take something away, use "$patch: delete" or "$patch: replace" as in a strategic merge patch; null has no effect. The broker's container is named "broker".
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "any_object")]
     pub pod_template: Option<Value>,
@@ -130,11 +129,11 @@ pub(crate) struct Resources {
     /// What each broker is guaranteed, such as cpu: 1 and memory: 1Gi.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     #[schemars(schema_with = "quantities")]
-    pub requests: BTreeMap<String, IntOrString>,
+    pub requests: BTreeMap<String, Value>,
     /// The most that each broker may use.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     #[schemars(schema_with = "quantities")]
-    pub limits: BTreeMap<String, IntOrString>,
+    pub limits: BTreeMap<String, Value>,
 }
 
 /// What the operator last saw of the cluster.
@@ -201,10 +200,11 @@ fn any_object(_: &mut SchemaGenerator) -> Schema {
     json_schema!({"type": "object", "x-kubernetes-preserve-unknown-fields": true})
 }
 
+/// Untyped, since no type takes all of `1`, `0.5` and `500m`.
 fn quantities(_: &mut SchemaGenerator) -> Schema {
     json_schema!({
         "type": "object",
-        "additionalProperties": {"x-kubernetes-int-or-string": true, "pattern": QUANTITY_PATTERN},
+        "additionalProperties": {"x-kubernetes-preserve-unknown-fields": true, "pattern": QUANTITY_PATTERN},
     })
 }
 

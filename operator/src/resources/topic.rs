@@ -43,7 +43,7 @@ pub(crate) struct TopicSpec {
     pub topic_name: Option<String>,
     /// The number of partitions, which can only grow. The default is the cluster's num.partitions.
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(range(min = 1, max = 1_000_000))]
+    #[schemars(range(min = 1, max = 200_000))]
     #[x_kube(validation = Rule::new("self >= oldSelf").message("partitions cannot be removed"))]
     pub partitions: Option<i32>,
     /// The number of copies of each partition. The default is the number of brokers, up to three.

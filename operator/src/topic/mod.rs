@@ -22,6 +22,7 @@ use crate::runtime::driver::{Key, Next};
 use crate::runtime::report::{Outlook, Verdict, write_status};
 
 const FINALIZER: &str = "millrace.dev/delete-topic";
+const GROWING: &str = "Growing";
 
 pub(crate) async fn reconcile(
     context: &Context,
@@ -78,7 +79,11 @@ pub(crate) async fn reconcile(
         },
         (Step::Leave, _) | (_, None) => return Ok(Next::Resync),
     };
-    let next = if unreachable || outcome.is_err() { Next::BackOff } else { Next::Resync };
+    let next = match &outcome {
+        Ok(verdict) if verdict.reason == GROWING => Next::Poll,
+        Ok(_) if !unreachable => Next::Resync,
+        _ => Next::BackOff,
+    };
     let verdict = match outcome {
         Ok(verdict) => verdict,
         // The broker that was asked has not heard of the topic yet.
@@ -188,6 +193,11 @@ impl Pass<'_> {
     }
 
     fn ready(&self) -> Verdict {
+        if let (Some(present), Some(wanted)) = (self.status.partitions, self.topic.spec.partitions)
+            && present < wanted
+        {
+            return Verdict::waiting(GROWING, format!("{present} of {wanted} partitions exist"));
+        }
         Verdict::met("Ready", format!("topic {} is as specified", self.topic.topic_name()))
     }
 

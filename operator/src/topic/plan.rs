@@ -11,6 +11,8 @@ use crate::runtime::report::Verdict;
 /// Set by whatever moves replicas, and not for a Topic to take away.
 const THROTTLE_KEYS: [&str; 2] =
     ["follower.replication.throttled.replicas", "leader.replication.throttled.replicas"];
+/// The most partitions that brokers add in one request.
+const STEP_PARTITIONS_MAX: i32 = 10_000;
 
 #[derive(Debug)]
 pub(super) enum Observed {
@@ -104,7 +106,7 @@ fn converge(topic: &Topic, live: Option<LiveTopic>) -> Step {
         Some(live) => Step::Keep(upkeep(topic, config, live)),
         None => Step::Create(NewTopic {
             name: topic.topic_name(),
-            partitions: topic.spec.partitions,
+            partitions: topic.spec.partitions.map(|wanted| wanted.min(STEP_PARTITIONS_MAX)),
             replication_factor: topic.spec.replication_factor,
             config,
         }),
@@ -145,6 +147,7 @@ fn upkeep(topic: &Topic, config: BTreeMap<String, String>, live: LiveTopic) -> U
         None
     };
     let grow_to = spec.partitions.filter(|&wanted| wanted > live.partitions);
+    let grow_to = grow_to.map(|wanted| wanted.min(live.partitions + STEP_PARTITIONS_MAX));
     Upkeep { live, adopts, inherited, changes, grow_to, unmet }
 }
 

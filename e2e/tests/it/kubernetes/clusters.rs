@@ -22,11 +22,17 @@ fn evict(sandbox: &Sandbox, pod: &str) -> Result<()> {
 fn a_bad_config_is_explained_and_its_correction_applied() -> Result<()> {
     sandbox::operated("bad-config", |sandbox| {
         sandbox.apply_cluster("config: {num.partitons: 4}")?;
-        let message = sandbox.await_reason("mrc/demo", "BrokerFailing")?;
+        let message = sandbox.await_reason("mrc/demo", "InvalidSpec")?;
         ensure!(
             message.contains("num.partitons") && message.contains("num.partitions"),
             "{message}"
         );
+        assert!(!sandbox.exists(BROKER)?);
+
+        // Only the broker checks one key against another.
+        sandbox.apply_cluster("config: {broker.heartbeat.interval.ms: 9000}")?;
+        let message = sandbox.await_reason("mrc/demo", "BrokerFailing")?;
+        ensure!(message.contains("at least twice"), "{message}");
         sandbox.await_event("demo", "BrokerFailing")?;
 
         sandbox.start_cluster("config: {num.partitions: 4}")?;
@@ -59,6 +65,49 @@ fn a_pod_restarts_for_a_changed_config_and_for_nothing_else() -> Result<()> {
         assert_ne!(sandbox.uid(BROKER)?, first);
 
         wait::until("a drain to be allowed", || evict(sandbox, "demo-broker-0"))
+    })
+}
+
+#[test]
+fn a_bad_class_is_mended_as_told_and_the_fixed_user_can_be_removed() -> Result<()> {
+    sandbox::operated("class", |sandbox| {
+        sandbox.apply_cluster("storage: {size: 1Gi, storageClassName: mistyped}")?;
+        sandbox.await_reason("mrc/demo", "BrokerUnscheduled")?;
+        sandbox.kubectl("delete mrc/demo --cascade=foreground").read()?;
+
+        sandbox.apply_cluster(
+            "resources: {requests: {cpu: 0.01}}, podTemplate: {spec: {securityContext: {runAsUser: {$patch: delete}}}}",
+        )?;
+        let message = sandbox.await_reason("mrc/demo", "WrongStorageClass")?;
+        sandbox.kubectl(message.split_once("run: kubectl ").unwrap().1).read()?;
+        sandbox.await_ready("mrc/demo")?;
+        let pod = &sandbox.get(BROKER)?["spec"];
+        assert_eq!(pod["securityContext"].get("runAsUser"), None);
+        assert_eq!(pod["containers"][0]["resources"]["requests"]["cpu"], "10m");
+        Ok(())
+    })
+}
+
+#[test]
+fn a_changed_listener_keeps_its_old_port_until_the_pod_is_replaced() -> Result<()> {
+    sandbox::operated("listeners", |sandbox| {
+        sandbox.start_cluster("")?;
+        let ports = || -> Result<Vec<_>> {
+            let ports = sandbox.get("service/demo-bootstrap")?["spec"]["ports"].take();
+            Ok(ports.as_array().into_iter().flatten().map(|it| it["targetPort"].clone()).collect())
+        };
+        // A second budget makes Kubernetes refuse the eviction.
+        sandbox
+            .kubectl("create pdb hold --selector=millrace.dev/cluster=demo --min-available=1")
+            .read()?;
+        sandbox.patch_spec("mrc/demo", "listeners: [{name: apps, port: 9094}]")?;
+        sandbox.await_reason("mrc/demo", "RestartRefused")?;
+        assert_eq!(ports()?, [9094, 9092]);
+
+        sandbox.delete("pdb/hold")?;
+        sandbox.await_ready("mrc/demo")?;
+        assert_eq!(ports()?, [9094]);
+        Ok(())
     })
 }
 

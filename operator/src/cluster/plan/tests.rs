@@ -2,16 +2,17 @@
 
 use super::*;
 use crate::cluster::manifests::tests::cluster;
-use crate::cluster::observe::{BrokerPod, Claim, Pool};
+use crate::cluster::observe::{BrokerPod, Pool};
+use crate::cluster::pod::tests::image;
 
 /// A StatefulSet that is up to date, with a pod in each of the `states`. A `*` marks an outdated one.
 fn observed(cluster: &Cluster, states: &str) -> Observed {
     let size = states.split(' ').count() as i32;
-    let revision = pod::template(cluster, size, "image").ok().map(|it| it.revision);
+    let revision = pod::template(cluster, size, &image()).ok().map(|it| it.revision);
     let pods = states.split(' ').zip(0..).filter_map(|(state, id)| {
         let health = match state.trim_end_matches('*') {
             "ready" => Health::Ready,
-            "starting" => Health::Starting,
+            "starting" => Health::Starting(None),
             "recovering" => Health::Recovering,
             "failing" => Health::Failing("exited".into()),
             "unscheduled" => Health::Unscheduled("no room".into()),
@@ -20,7 +21,10 @@ fn observed(cluster: &Cluster, states: &str) -> Observed {
             other => panic!("no state is called {other}"),
         };
         let revision = revision.clone().filter(|_| !state.ends_with('*'));
-        Some((format!("demo-broker-{id}"), BrokerPod { uid: "uid".into(), revision, health }))
+        Some((
+            format!("demo-broker-{id}"),
+            BrokerPod { uid: "uid".into(), revision, health, ports: vec![9092] },
+        ))
     });
     Observed {
         pods: pods.collect(),
@@ -31,7 +35,7 @@ fn observed(cluster: &Cluster, states: &str) -> Observed {
 }
 
 fn step(cluster: &Cluster, observed: &Observed) -> String {
-    let plan = plan(cluster, observed, "image");
+    let plan = plan(cluster, observed, &image());
     match plan.restart {
         Some(Restart { pod, serves: true, .. }) => format!("evict {pod}"),
         Some(Restart { pod, serves: false, .. }) => format!("delete {pod}"),
@@ -52,7 +56,7 @@ fn claim(broker: i32, size: &str) -> Claim {
         broker,
         size: size.into(),
         bound: true,
-        owned: false,
+        ..Claim::default()
     }
 }
 
@@ -105,9 +109,13 @@ fn no_pod_restarts_before_the_stateful_set_has_the_new_template() {
 
 #[test]
 fn a_paused_or_invalid_spec_changes_no_object() {
-    for (spec, reason) in [("paused: true", "Paused"), ("config: {a: [b]}", "InvalidSpec")] {
+    for (spec, reason) in [
+        ("paused: true", "Paused"),
+        ("config: {a: [b]}", "InvalidSpec"),
+        ("config: {num.partitons: 4}", "InvalidSpec"),
+    ] {
         let cluster = cluster(spec);
-        let plan = plan(&cluster, &observed(&cluster, "ready*"), "image");
+        let plan = plan(&cluster, &observed(&cluster, "ready*"), &image());
         assert_eq!(plan.verdict.reason, reason);
         assert!(plan.objects.is_empty() && plan.restart.is_none());
     }
@@ -124,14 +132,14 @@ fn a_change_of_size_is_held_while_other_changes_go_on() {
 fn a_recreated_cluster_runs_a_broker_for_each_retained_volume() {
     let observed =
         Observed { claims: vec![claim(0, "2Gi"), claim(2, "2Gi")], ..Observed::default() };
-    assert_eq!(plan(&cluster("replicas: 1"), &observed, "image").size, 3);
+    assert_eq!(plan(&cluster("replicas: 1"), &observed, &image()).size, 3);
 }
 
 #[test]
 fn the_volume_of_a_failing_broker_still_grows() {
     let cluster = cluster("");
     let observed = Observed { claims: vec![claim(0, "1Gi")], ..observed(&cluster, "failing") };
-    assert_eq!(plan(&cluster, &observed, "image").claims.len(), 1);
+    assert_eq!(plan(&cluster, &observed, &image()).claims.len(), 1);
 }
 
 #[test]
@@ -144,4 +152,61 @@ fn ready_pods_are_not_enough_unless_the_right_cluster_answers() {
         let answer = Some(answer.map(String::from).map_err(String::from));
         assert_eq!(step(&cluster, &Observed { answer, ..observed(&cluster, "ready") }), expected);
     }
+}
+
+#[test]
+fn services_keep_reaching_pods_that_have_the_old_listeners() {
+    for (listener, pods_port, expected) in [
+        ("{name: apps, port: 9092}", 9092, "apps 9092"),
+        ("{name: kafka, port: 9094}", 9092, "kafka 9094, outgoing-listener-9092 9092"),
+        ("{name: kafka, port: 9094}", 9094, "kafka 9094"),
+    ] {
+        let cluster = cluster(&format!("listeners: [{listener}]"));
+        let mut observed = observed(&cluster, "ready");
+        observed.pods.values_mut().for_each(|pod| pod.ports = vec![pods_port]);
+        let objects = plan(&cluster, &observed, &image()).objects;
+        let ports = |at: usize| {
+            let ports = objects[at].body["spec"]["ports"].as_array().unwrap().iter();
+            let show = |it: &serde_json::Value| {
+                format!("{} {}", it["name"].as_str().unwrap(), it["targetPort"])
+            };
+            ports.map(show).collect::<Vec<_>>().join(", ")
+        };
+        assert_eq!(ports(0), expected);
+        assert_eq!(ports(1), format!("{expected}, controller 9093"));
+    }
+}
+
+#[test]
+fn a_claim_that_waits_for_another_class_is_named_with_its_remedy() {
+    let verdict = |class: &str, bound, adopted| {
+        let cluster = cluster(&format!("storage: {{size: 2Gi, {class}}}"));
+        let claims = vec![Claim { class: Some("fats".into()), bound, adopted, ..claim(0, "2Gi") }];
+        plan(&cluster, &Observed { claims, ..observed(&cluster, "unscheduled") }, &image()).verdict
+    };
+    assert_eq!(
+        verdict("storageClassName: fast", false, true).message,
+        "claim data-demo-broker-0 has no volume and asks for storage class \"fats\", but the spec \
+         asks for storage class \"fast\"; to have it made anew, run: \
+         kubectl delete -n home pvc/data-demo-broker-0 pod/demo-broker-0"
+    );
+    assert_eq!(verdict("", false, true).reason, "WrongStorageClass");
+    for (class, bound, adopted) in [
+        ("storageClassName: fast", true, true),
+        ("storageClassName: fats", false, true),
+        ("", false, false),
+    ] {
+        assert_eq!(verdict(class, bound, adopted).reason, "BrokerUnscheduled");
+    }
+}
+
+#[test]
+fn what_a_starting_broker_waits_for_is_passed_on() {
+    let cluster = cluster("");
+    let mut observed = observed(&cluster, "starting");
+    observed.pods.values_mut().for_each(|pod| pod.health = Health::Starting(Some("a peer".into())));
+    assert_eq!(
+        plan(&cluster, &observed, &image()).verdict.message,
+        "demo-broker-0 is waiting for a peer"
+    );
 }

@@ -121,3 +121,10 @@ fn a_respelt_value_is_not_a_change() {
     assert!(!equivalent("9223372036854775807", "9223372036854775806"));
     assert!(!equivalent("compact", "compact,delete"));
 }
+
+#[test]
+fn a_very_large_topic_is_created_and_grown_in_steps() {
+    let topic = topic("partitions: 20000", "topicId: ours");
+    assert_eq!(summary(plan(&topic, Observed::Absent)), "create orders Some(10000) {}");
+    assert_eq!(summary(plan(&topic, present(""))), "grow 10003");
+}
