@@ -3,12 +3,15 @@
 use std::sync::OnceLock;
 use std::sync::atomic::AtomicBool;
 
-use millrace_engine::{DrainError, Engine, HandedOver, Recovery};
+use millrace_engine::{DrainError, DrainPlan, Engine, HandedOver, Recovery};
 use millrace_wire::BrokerId;
 use tokio::sync::{Mutex, watch};
 
 use crate::config::Handover;
 use crate::state::State;
+
+pub(crate) const AFTER_FAILED_DRAIN: &str =
+    "the broker stays up and unready: run drain again, or restart it";
 
 pub(crate) struct Broker {
     pub(crate) id: BrokerId,
@@ -52,18 +55,24 @@ impl Broker {
     }
 
     /// Hands over what the broker leads. `None` if it is not serving, or is not to hand over.
-    pub(crate) async fn drain(&self) -> Option<Result<HandedOver, DrainError>> {
+    pub(crate) async fn drain(&self, stopping: bool) -> Option<Result<HandedOver, DrainError>> {
         let Handover { retries, backoff } = self.handover?;
         self.enter(State::PendingControlledShutdown);
         let (engine, _) =
             self.engine.get().filter(|_| self.state() == State::PendingControlledShutdown)?;
         let _turn = self.draining.lock().await;
-        let outcome = engine.drain(retries, backoff).await;
+        let outcome = engine.drain(DrainPlan { retries, backoff, stopping }).await;
         match &outcome {
-            Ok(HandedOver { moved, without_successor }) => {
-                tracing::info!(moved, without_successor, "handed over its leaderships")
+            Ok(HandedOver { moved, without_successor, under_min_isr }) => {
+                tracing::info!(
+                    moved,
+                    without_successor,
+                    under_min_isr,
+                    "handed over its leaderships"
+                )
             }
-            Err(error) => tracing::warn!("stopping without a hand-over: {error}"),
+            Err(error) if stopping => tracing::warn!("stopping without a hand-over: {error}"),
+            Err(error) => tracing::warn!("the drain failed: {error}; {AFTER_FAILED_DRAIN}"),
         }
         Some(outcome)
     }

@@ -12,7 +12,7 @@ use millrace_engine::HandedOver;
 use prometheus_client::registry::Registry;
 use tokio::net::TcpListener;
 
-use crate::broker::Broker;
+use crate::broker::{AFTER_FAILED_DRAIN, Broker};
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
@@ -64,8 +64,9 @@ async fn drain(
     }
     let id = broker.id;
     // A task of its own, so that a caller who gives up does not leave a drain half done.
-    let outcome =
-        tokio::spawn(async move { broker.drain().await }).await.expect("a panic ends the process");
+    let outcome = tokio::spawn(async move { broker.drain(false).await })
+        .await
+        .expect("a panic ends the process");
     match outcome {
         None => (
             StatusCode::OK,
@@ -73,14 +74,16 @@ async fn drain(
                 "broker {id} is not serving, or has controlled.shutdown.enable off: nothing to hand over\n"
             ),
         ),
-        Some(Ok(HandedOver { moved, without_successor })) => (
+        Some(Ok(HandedOver { moved, without_successor, under_min_isr })) => (
             StatusCode::OK,
             format!(
-                "broker {id} is drained: {moved} leaderships moved, {without_successor} left with no successor\n"
+                "broker {id} is drained: {moved} leaderships moved, {without_successor} left with no successor, \
+                 {under_min_isr} partitions left under their minimum ISR\n"
             ),
         ),
-        Some(Err(error)) => {
-            (StatusCode::SERVICE_UNAVAILABLE, format!("broker {id} could not hand over: {error}\n"))
-        }
+        Some(Err(error)) => (
+            StatusCode::SERVICE_UNAVAILABLE,
+            format!("broker {id} could not hand over: {error}; {AFTER_FAILED_DRAIN}\n"),
+        ),
     }
 }

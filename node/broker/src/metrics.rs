@@ -84,6 +84,14 @@ impl Collector for StatusCollector {
                 MetricType::Gauge,
             )?)?;
         }
+        if let Some(age_ms) = cluster.heartbeat_age_ms {
+            ConstGauge::new(age_ms as f64 / 1000.0).encode(encoder.encode_descriptor(
+                "heartbeat_age_seconds",
+                "Time since a controller last answered this broker's heartbeat",
+                None,
+                MetricType::Gauge,
+            )?)?;
+        }
         let help = "Elections, decided here, of a replica that was not known to be complete";
         ConstCounter::new(cluster.possible_losses).encode(encoder.encode_descriptor(
             "possible_losses",

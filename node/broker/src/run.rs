@@ -136,7 +136,7 @@ impl Parts {
             },
         };
 
-        self.broker.drain().await;
+        self.broker.drain(true).await;
         self.broker.enter(State::ShuttingDown);
         if let Some(server) = server {
             server.stop().await;

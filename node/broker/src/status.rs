@@ -25,7 +25,10 @@ pub(crate) struct Status {
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Cluster {
     cluster_id: Option<String>,
+    /// `None` after a session without its answer.
     controller_id: Option<i32>,
+    /// Since a controller last answered a heartbeat.
+    pub(crate) heartbeat_age_ms: Option<u64>,
     pub(crate) active_controller: bool,
     voters: Vec<i32>,
     /// Whether the metadata survives the loss of a broker.
@@ -38,6 +41,8 @@ pub(crate) struct Cluster {
     pub(crate) under_replicated: usize,
     pub(crate) under_min_isr: usize,
     pub(crate) offline_partitions: usize,
+    /// The brokers that those partitions wait for.
+    awaited_brokers: Vec<i32>,
     pub(crate) possible_losses: u64,
     recovery: Option<Recovery>,
 }
@@ -76,7 +81,9 @@ impl Broker {
 
     /// A running broker is ready once the cluster could rely on it, were the next one to stop.
     fn lag(&self, engine: &Engine, cluster: &Cluster) -> Option<String> {
-        if self.caught_up.load(Ordering::Relaxed) {
+        if engine.contact().unregistered {
+            Some("its stop: it was unregistered".into())
+        } else if self.caught_up.load(Ordering::Relaxed) {
             None
         } else if cluster.catching_up > 0 {
             Some(format!("{} of its replicas to catch up", cluster.catching_up))
@@ -90,14 +97,15 @@ impl Broker {
 }
 
 fn describe(engine: &Engine, recovery: &millrace_engine::Recovery) -> Cluster {
-    let (view, quorum) = (engine.view(), engine.quorum());
+    let (view, quorum, contact) = (engine.view(), engine.quorum(), engine.contact());
     let Census { replicas, leaderships, under_replicated, under_min_isr, catching_up, offline } =
         view.census(engine.id());
     let mut voters: Vec<_> = quorum.voters().iter().map(|id| id.0).collect();
     voters.dedup();
     Cluster {
         cluster_id: view.image().cluster_id().map(|id| id.to_string()),
-        controller_id: quorum.controller().map(|id| id.0),
+        controller_id: contact.controller.map(|id| id.0),
+        heartbeat_age_ms: contact.silence.map(|silence| silence.as_millis() as u64),
         active_controller: quorum.is_controller(),
         redundant: voters.len() >= 3,
         voters,
@@ -109,6 +117,7 @@ fn describe(engine: &Engine, recovery: &millrace_engine::Recovery) -> Cluster {
         under_replicated,
         under_min_isr,
         offline_partitions: offline,
+        awaited_brokers: view.awaited_brokers().iter().map(|id| id.0).collect(),
         possible_losses: quorum.possible_losses(),
         recovery: Some(Recovery {
             clean: recovery.clean,

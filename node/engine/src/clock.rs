@@ -29,8 +29,12 @@ impl Moment {
         self.0.store(Self::NEVER, Relaxed);
     }
 
-    pub(crate) fn is_within(&self, span: Duration, now: Instant) -> bool {
+    pub(crate) fn age(&self, now: Instant) -> Option<Duration> {
         let at = self.0.load(Relaxed);
-        at != Self::NEVER && Self::millis(now).saturating_sub(at) <= span.as_millis() as u64
+        (at != Self::NEVER).then(|| Duration::from_millis(Self::millis(now).saturating_sub(at)))
+    }
+
+    pub(crate) fn is_within(&self, span: Duration, now: Instant) -> bool {
+        self.age(now).is_some_and(|age| age <= span)
     }
 }

@@ -46,6 +46,9 @@ pub(crate) struct Host {
     pub(crate) epoch: OnceLock<BrokerEpoch>,
     /// When the last heartbeat was sent that found the broker in good standing.
     pub(crate) confirmed: Moment,
+    /// When a controller last answered the registration or a heartbeat, whatever it said.
+    pub(crate) answered: Moment,
+    pub(crate) unregistered: AtomicBool,
     pub(crate) draining: AtomicBool,
     /// Partitions that time alone can give work: a lagging follower, or data to sync.
     pub(crate) watched: Queue<Arc<Partition>>,
@@ -65,6 +68,8 @@ impl Host {
             settings,
             epoch: OnceLock::new(),
             confirmed: Moment::default(),
+            answered: Moment::default(),
+            unregistered: AtomicBool::new(false),
             draining: AtomicBool::new(false),
             watched: Queue::default(),
             isr_due: Queue::default(),

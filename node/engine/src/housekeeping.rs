@@ -12,11 +12,14 @@ use crate::partition::checkpoint;
 pub(crate) const SWEEP_INTERVAL: Duration = Duration::from_millis(250);
 const ISR_CALL_TIMEOUT: Duration = Duration::from_secs(5);
 const ISR_CHANGES_PER_CALL_MAX: usize = 5000;
+/// Elections that take less than this go unreported.
+const OFFLINE_REPORT_DELAY: Duration = Duration::from_secs(1);
 
 pub(crate) fn start(shared: &Arc<Shared>) {
     shared.host.spawn(sweep(shared.clone()));
     shared.host.spawn(propose(shared.clone()));
     shared.host.spawn(maintain(shared.clone()));
+    shared.host.spawn(report_offline(shared.clone()));
 }
 
 /// Looks at the partitions that time alone can give work.
@@ -83,5 +86,42 @@ async fn maintain(shared: Arc<Shared>) {
                 .await;
             }
         }
+    }
+}
+
+/// Logs how many partitions have no leader, and whom they wait for, whenever that changes.
+async fn report_offline(shared: Arc<Shared>) {
+    let me = shared.host.settings.id;
+    let look = || {
+        let view = shared.view.load_full();
+        let awaited: Vec<_> = view.awaited_brokers().iter().map(|id| id.0).collect();
+        view.image.is_active(me).then(|| (view.census(me).offline, awaited))
+    };
+    let mut revisions = shared.revision.subscribe();
+    revisions.mark_changed();
+    let mut reported = (0, Vec::new());
+    while revisions.changed().await.is_ok() {
+        let before = look();
+        sleep(OFFLINE_REPORT_DELAY).await;
+        // A change in the meantime brings another round.
+        let Some(offline) = look().filter(|now| Some(now) == before.as_ref() && *now != reported)
+        else {
+            continue;
+        };
+        match &offline {
+            (0, _) => tracing::info!("every partition has a leader again"),
+            (partitions, awaited) if awaited.is_empty() => tracing::warn!(
+                partitions,
+                "partitions have no leader, though their replicas are up: on new disks they lead \
+                 only after an unclean election"
+            ),
+            (partitions, awaited) => {
+                tracing::warn!(
+                    partitions,
+                    "partitions have no leader, and wait for brokers {awaited:?}"
+                )
+            }
+        }
+        reported = offline;
     }
 }

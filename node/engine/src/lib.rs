@@ -16,7 +16,7 @@ mod view;
 mod watch;
 
 pub use clock::unix_millis;
-pub use drain::{DrainError, HandedOver};
+pub use drain::{DrainError, DrainPlan, HandedOver};
 pub use engine::{Disk, Engine, StopError};
 pub use host::Settings;
 pub use millrace_replica::{NotAdmitted, SequenceError};
@@ -24,7 +24,7 @@ pub use partition::{
     Acks, AppendError, Commit, Fetched, FoundOffset, OffsetQuery, Partition, Pending, Read,
     ReadError, Receipt,
 };
-pub use session::JoinError;
+pub use session::{Contact, JoinError};
 pub use store::{Recovery, Store, StoreError};
 pub use transmit::transmit;
 pub use view::{Census, View};

@@ -1,14 +1,17 @@
 //! This broker's registration with the controller, and the heartbeats that keep it alive.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use millrace_log::OpenError;
 use millrace_metadata::controller::{Heartbeat, Register, Registration, Standing};
 use millrace_metadata::{Address, METADATA_VERSION};
+use millrace_quorum::Unavailable;
 use millrace_wire::{BrokerId, Uuid};
 use tokio::time::{sleep, timeout_at};
 
+use crate::Engine;
 use crate::engine::Shared;
 
 const REGISTER_TIMEOUT: Duration = Duration::from_secs(5);
@@ -26,6 +29,29 @@ pub enum JoinError {
     TooOld(u16),
     #[error(transparent)]
     Directory(#[from] OpenError),
+}
+
+/// What this broker has heard from the controller.
+#[derive(Clone, Copy, Debug)]
+pub struct Contact {
+    /// `None` after a session of silence.
+    pub controller: Option<BrokerId>,
+    /// The time since its last answer. `None` before the registration.
+    pub silence: Option<Duration>,
+    pub unregistered: bool,
+}
+
+impl Engine {
+    pub fn contact(&self) -> Contact {
+        let host = &self.0.host;
+        let silence = host.answered.age(Instant::now());
+        let in_touch = silence.is_some_and(|silence| silence <= host.settings.session_timeout);
+        Contact {
+            controller: self.quorum().controller().filter(|_| in_touch),
+            silence,
+            unregistered: host.unregistered.load(Ordering::Relaxed),
+        }
+    }
 }
 
 /// Returns once this node's metadata holds the new registration, and so all that came before it.
@@ -68,6 +94,7 @@ pub(crate) async fn register(shared: &Shared) -> Result<(), JoinError> {
         }
     };
     shared.host.epoch.get_or_init(|| epoch);
+    shared.host.answered.set(Instant::now());
     tracing::info!(%epoch, "registered with the controller");
 
     *shared.awaiting.lock() =
@@ -103,6 +130,10 @@ pub(crate) async fn beat(shared: Arc<Shared>) {
         let sent = Instant::now();
         let standing =
             shared.quorum.call(beat, settings.session_timeout).await.map(|(_, standing)| standing);
+        if let Ok(standing) = standing {
+            host.answered.set(Instant::now());
+            host.unregistered.store(standing == Standing::Unregistered, Ordering::Relaxed);
+        }
         match standing {
             Ok(Standing::Good) => host.confirmed.set(sent),
             Ok(Standing::Fenced | Standing::Unregistered) => host.confirmed.clear(),
@@ -114,7 +145,8 @@ pub(crate) async fn beat(shared: Arc<Shared>) {
             }
             Err(_) => {}
         }
-        let outcome = Some(standing.as_ref().ok().copied());
+        let no_majority = matches!(standing, Err(Unavailable::NoMajority(_)));
+        let outcome = Some((standing.as_ref().ok().copied(), no_majority));
         match standing {
             _ if last == outcome => {}
             Ok(Standing::Unregistered) => {

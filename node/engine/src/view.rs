@@ -1,5 +1,6 @@
 //! The metadata that this broker has acted on, with its own replicas.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use imbl::OrdMap;
@@ -59,5 +60,15 @@ impl View {
             census.offline += usize::from(partition.leader.is_none());
         }
         census
+    }
+
+    /// The brokers that partitions without a leader wait for: those known to be complete, or else
+    /// every replica, to compare their logs.
+    pub fn awaited_brokers(&self) -> Vec<BrokerId> {
+        let offline = self.image.partitions().filter(|(_, partition)| partition.leader.is_none());
+        let needed = offline
+            .flat_map(|(_, p)| if p.eligible.is_empty() { &p.replicas } else { &p.eligible });
+        let needed: BTreeSet<_> = needed.copied().collect();
+        needed.into_iter().filter(|&id| !self.image.is_active(id)).collect()
     }
 }

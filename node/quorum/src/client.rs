@@ -3,24 +3,48 @@
 use std::time::Duration;
 
 use futures_util::FutureExt;
-use futures_util::future::join_all;
 use millrace_metadata::Address;
 use millrace_metadata::controller::{Operation, Reply, Request};
+use millrace_wire::BrokerId;
 use openraft::async_runtime::WatchReceiver;
-use tokio::time::{Instant, sleep, timeout_at};
+use tokio::time::{sleep, timeout};
 
-use crate::rpc::{Answer, Call};
-use crate::{Description, Quorum};
+use crate::rpc::{Answer, Call, CallError};
+use crate::{Description, MissingVoters, NodeId, Quorum};
 
 const RETRY_PAUSE_MIN: Duration = Duration::from_millis(2);
 const RETRY_PAUSE_MAX: Duration = Duration::from_millis(50);
-const PROBE_INTERVAL: Duration = Duration::from_millis(100);
-const PROBE_TIMEOUT: Duration = Duration::from_secs(1);
+/// How long a node that is not known to lead has to say whether it does.
+const INQUIRY_TIMEOUT: Duration = Duration::from_millis(250);
+/// A call that takes this long looks for missing voters, so that its failure can name them.
+const ROLL_CALL_INTERVAL: Duration = Duration::from_millis(500);
 
 /// No controller answered in time. The request may still take effect.
 #[derive(Clone, Debug, thiserror::Error)]
-#[error("no controller answered: {0}")]
-pub struct Unavailable(String);
+pub enum Unavailable {
+    #[error("no controller answered: {0}")]
+    NoMajority(MissingVoters),
+    #[error("no controller answered: {0}")]
+    NoAnswer(String),
+}
+
+/// Why one attempt brought no answer.
+enum Setback {
+    /// Another node was elected meanwhile.
+    Superseded,
+    /// With the leader's address, if the node knows it.
+    NotLeader(Option<Address>),
+    Failed(String),
+}
+
+fn judge(address: &Address, answer: Result<Answer, CallError>) -> Result<Answer, Setback> {
+    match answer {
+        Ok(Answer::NotLeader(hint)) => Err(Setback::NotLeader(hint)),
+        Ok(Answer::Stopping) => Err(Setback::Failed(format!("{address} is stopping"))),
+        Ok(answer) => Ok(answer),
+        Err(error) => Err(Setback::Failed(format!("{address}: {error}"))),
+    }
+}
 
 impl Quorum {
     /// Returns the reply, and the revision of the metadata that shows its effect.
@@ -32,7 +56,7 @@ impl Quorum {
     ) -> Result<(u64, O::Reply), Unavailable> {
         let (revision, reply) = self.decide(operation.into_request(), timeout).await?;
         let reply = O::from_reply(reply)
-            .ok_or_else(|| Unavailable("its reply was of another kind".into()))?;
+            .ok_or_else(|| Unavailable::NoAnswer("its reply was of another kind".into()))?;
         Ok((revision, reply))
     }
 
@@ -43,103 +67,128 @@ impl Quorum {
     ) -> Result<(u64, Reply), Unavailable> {
         match self.ask_leader(&|| Call::Controller(request.clone()), timeout).await? {
             Answer::Decided(revision, reply) => Ok((revision, reply)),
-            other => Err(Unavailable(format!("it answered {other:?}"))),
+            other => Err(Unavailable::NoAnswer(format!("it answered {other:?}"))),
         }
     }
 
     pub async fn describe(&self, timeout: Duration) -> Result<Description, Unavailable> {
         match self.ask_leader(&|| Call::Describe, timeout).await? {
             Answer::Described(description) => Ok(description),
-            other => Err(Unavailable(format!("it answered {other:?}"))),
+            other => Err(Unavailable::NoAnswer(format!("it answered {other:?}"))),
         }
     }
 
-    /// Resolves if so few voters answer that no controller can be elected.
-    pub async fn lost(&self) {
-        let node = &self.0;
-        loop {
-            sleep(PROBE_INTERVAL).await;
-            let voters = node.metrics(crate::service::describe).members;
-            let voters: Vec<_> = voters.into_iter().filter(|member| member.voter).collect();
-            let probes = voters.iter().map(async |voter| {
-                let peer = node.network.peer(&voter.address);
-                let answer = tokio::time::timeout(PROBE_TIMEOUT, peer.call(Call::Presence));
-                voter.id == node.config.node
-                    || matches!(answer.await, Ok(Ok(Answer::Presence(it))) if it.node == voter.id)
-            });
-            let present = join_all(probes).await.into_iter().filter(|&present| present).count();
-            if present <= voters.len() / 2 {
-                return;
+    async fn ask_leader(
+        &self,
+        call: &(dyn Fn() -> Call + Sync),
+        patience: Duration,
+    ) -> Result<Answer, Unavailable> {
+        let (mut failure, mut missing) = (None, None);
+        let roll_calls = async {
+            loop {
+                sleep(ROLL_CALL_INTERVAL).await;
+                missing = self.call_the_roll().await;
             }
+        };
+        tokio::select! {
+            biased;
+            answer = self.keep_asking(call, &mut failure) => return Ok(answer),
+            _ = timeout(patience, roll_calls) => {}
         }
+        if let Some(missing) = missing {
+            return Err(Unavailable::NoMajority(missing));
+        }
+        let known = match self.controller() {
+            Some(id) => format!("the last that this broker knows of is broker {id}"),
+            None => "this broker knows of none".to_owned(),
+        };
+        let failure = failure.map(|failure| format!("; {failure}")).unwrap_or_default();
+        Err(Unavailable::NoAnswer(known + &failure))
     }
 
     /// Asks the leader that Raft knows of. Failing that, asks the configured nodes in turn and
     /// follows their directions, which is how a node that is no member yet gets in.
-    async fn ask_leader(
+    async fn keep_asking(
         &self,
         call: &(dyn Fn() -> Call + Sync),
-        timeout: Duration,
-    ) -> Result<Answer, Unavailable> {
+        last_failure: &mut Option<String>,
+    ) -> Answer {
         let node = &self.0;
-        let deadline = Instant::now() + timeout;
         let mut seeds =
             node.config.seeds.iter().cycle().skip(fastrand::usize(..=node.config.seeds.len()));
-        let mut leaders = node.raft.server_metrics();
-        let mut problem = "none is elected".to_owned();
-        let mut directions: Option<Address> = None;
+        let mut directions = None;
         let mut pause = RETRY_PAUSE_MIN;
-        for attempt in 0.. {
-            leaders.borrow_and_update();
+        let mut attempts = 0u64;
+        loop {
+            attempts += 1;
             let leader = node.leader();
+            let leads = node.metrics(|metrics| metrics.state.is_leader());
             let elsewhere = directions.take().or_else(|| {
-                let ask_around = leader.is_none() || attempt % 3 == 2;
+                let ask_around = leader.is_none() || attempts.is_multiple_of(3);
                 ask_around.then(|| seeds.next()).flatten().map(|seed| seed.address.clone())
             });
-            let asked = async {
-                match (&elsewhere, &leader) {
-                    (Some(address), _) => (address, node.network.peer(address).call(call()).await),
-                    (None, Some((id, address))) if *id != node.config.node => {
-                        (address, node.network.call(&node.network.peer(address), *id, call()).await)
-                    }
-                    _ => (&node.config.address, Ok(node.answer(call()).boxed().await)),
+            let known = leader.as_ref().map(|(id, _)| id.broker);
+            let outcome = match (elsewhere.filter(|_| !leads), leader) {
+                (Some(address), _) => self.ask_at(&address, call(), known).await,
+                (None, Some((id, address))) if id != node.config.node => {
+                    self.unless_superseded([known; 2], self.ask_member(id, &address, call())).await
                 }
+                _ => judge(&node.config.address, Ok(node.answer(call()).boxed().await)),
             };
-            // A frozen node never answers, so the election of another ends the wait. It does not if
-            // the one that was asked is the winner, or the request would be carried out twice.
-            let superseded = async {
-                let asked = elsewhere.as_ref().or(leader.as_ref().map(|(_, address)| address));
-                while leaders.changed().await.is_ok() {
-                    if node.leader().is_some_and(|(_, now)| {
-                        Some(&now) != asked && Some(&now) != leader.as_ref().map(|l| &l.1)
-                    }) {
-                        return;
-                    }
-                }
-                std::future::pending().await
-            };
-            let attempt = async {
-                tokio::select! {
-                    biased;
-                    asked = asked => Some(asked),
-                    () = superseded => None,
-                }
-            };
-            match timeout_at(deadline, attempt).await {
-                Err(_) => break,
-                Ok(None) => continue,
-                Ok(Some((_, Ok(Answer::NotLeader(hint))))) => directions = hint,
-                Ok(Some((address, Ok(Answer::Stopping)))) => {
-                    problem = format!("{address} is stopping")
-                }
-                Ok(Some((_, Ok(answer)))) => return Ok(answer),
-                Ok(Some((address, Err(error)))) => problem = format!("{address}: {error}"),
+            match outcome {
+                Ok(answer) => return answer,
+                Err(Setback::Superseded) => continue,
+                Err(Setback::NotLeader(hint)) => directions = hint,
+                Err(Setback::Failed(failure)) => *last_failure = Some(failure),
             }
-            if timeout_at(deadline, sleep(pause)).await.is_err() {
-                break;
-            }
+            sleep(pause).await;
             pause = (pause * 2).min(RETRY_PAUSE_MAX);
         }
-        Err(Unavailable(problem))
+    }
+
+    async fn ask_member(
+        &self,
+        id: NodeId,
+        stored: &Address,
+        call: Call,
+    ) -> Result<Answer, Setback> {
+        let network = &self.0.network;
+        let address = network.locate(id, stored).await;
+        judge(&address, network.call(id, &address, call).await)
+    }
+
+    /// A request cannot be given up soon, or a slow controller would carry it out twice. So it is
+    /// sent only once the node has said that it leads, and that question can be.
+    async fn ask_at(
+        &self,
+        address: &Address,
+        call: Call,
+        known: Option<BrokerId>,
+    ) -> Result<Answer, Setback> {
+        let peer = self.0.network.peer(address);
+        let inquiry = timeout(INQUIRY_TIMEOUT, peer.call(Call::Describe)).await;
+        let inquiry = inquiry.map_err(|_| Setback::Failed(format!("{address} is silent")))?;
+        let Answer::Described(Description { leader, .. }) = judge(address, inquiry)? else {
+            return Err(Setback::NotLeader(None));
+        };
+        let asked = async { judge(address, peer.call(call).await) };
+        self.unless_superseded([known, Some(leader)], asked).await
+    }
+
+    /// A frozen node never answers, so the election of a leader that is not `expected` ends the wait.
+    async fn unless_superseded(
+        &self,
+        expected: [Option<BrokerId>; 2],
+        asked: impl Future<Output = Result<Answer, Setback>>,
+    ) -> Result<Answer, Setback> {
+        let mut changes = self.0.raft.server_metrics();
+        let elected = changes.wait_until(|server| {
+            server.current_leader.is_some_and(|leader| !expected.contains(&Some(leader.broker)))
+        });
+        tokio::select! {
+            biased;
+            answer = asked => answer,
+            true = elected.map(|elected| elected.is_ok()) => Err(Setback::Superseded),
+        }
     }
 }

@@ -43,6 +43,22 @@ pub(crate) async fn run(node: Arc<Node>) {
         tokio::time::sleep(ASK_INTERVAL).await;
     }
     node.awaiting.lock().take();
+    warn_of_forming_again(&node).await;
+}
+
+/// With neither peers to ask nor a cluster's id, an empty disk cannot know that it is a replacement.
+async fn warn_of_forming_again(node: &Node) {
+    if node.config.names_peers() || node.config.configured_cluster.is_some() {
+        return;
+    }
+    let (me, mut applied) = (node.config.node.broker, node.applied.clone());
+    let grown = applied.wait_for(|applied| applied.image.brokers().any(|broker| broker.id != me));
+    if let Some(cluster) = grown.await.ok().and_then(|applied| applied.image.cluster_id()) {
+        tracing::warn!(
+            "on an empty disk this broker would form a second cluster: add the other brokers to \
+             controller.quorum.voters, and set cluster.id={cluster}"
+        );
+    }
 }
 
 async fn ask(node: &Node, seed: &Seed) -> Result<Presence, String> {

@@ -14,6 +14,7 @@ use tokio::time::{MissedTickBehavior, interval, sleep};
 
 use crate::network::Absence;
 use crate::node::Node;
+use crate::notices;
 use crate::types::{Applied, Proposal};
 
 /// Dropped unanswered if this node stops being the controller.
@@ -23,8 +24,6 @@ pub(crate) type Submitted = (Request, oneshot::Sender<(u64, Reply)>);
 const BATCH_RECORDS_MAX: usize = 5000;
 const TICKS_PER_SESSION: u32 = 30;
 const RETRY_PAUSE: Duration = Duration::from_millis(20);
-/// A mass election names this many partitions in the log, and counts the rest.
-const LOGGED_LOSSES_MAX: usize = 20;
 
 /// This node no longer leads, or cannot tell.
 struct Deposed;
@@ -164,32 +163,7 @@ impl Batch {
         if !node.raft.client_write(proposal).await.is_ok_and(|written| written.data) {
             return Err(Deposed);
         }
-        let mut losses = 0;
-        for notice in self.notices {
-            match notice {
-                Notice::Fenced { broker, cause } => {
-                    tracing::warn!(%broker, "fenced a broker: {cause}")
-                }
-                Notice::PossibleLoss { partition, leader } => {
-                    losses += 1;
-                    if let Some(topic) =
-                        self.image.topic(partition.topic).filter(|_| losses <= LOGGED_LOSSES_MAX)
-                    {
-                        tracing::warn!(
-                            topic = &*topic.name, partition = partition.index, %leader,
-                            "no replica is known to be complete: elected the best log, which may lack \
-                             records that were not yet on disk"
-                        );
-                    }
-                }
-            }
-        }
-        if losses > LOGGED_LOSSES_MAX {
-            tracing::warn!(
-                partitions = losses - LOGGED_LOSSES_MAX,
-                "the same holds for more partitions"
-            );
-        }
+        let losses = notices::log(self.notices, &self.image);
         node.possible_losses.fetch_add(losses as u64, Ordering::Relaxed);
         Ok(self.based_on + 1)
     }

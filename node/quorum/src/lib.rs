@@ -9,6 +9,8 @@ mod leader;
 mod membership;
 mod network;
 mod node;
+mod notices;
+mod roll_call;
 mod rpc;
 mod service;
 mod store;
@@ -16,5 +18,6 @@ mod types;
 
 pub use client::Unavailable;
 pub use node::{Config, Quorum, Seed, StartError};
+pub use roll_call::MissingVoters;
 pub use rpc::{ConnectError, Inbound};
 pub use types::{Applied, Description, Member, NodeId};

@@ -1,27 +1,34 @@
-//! Carries Raft's messages to the other nodes.
+//! Finds the other nodes, and carries Raft's messages to them.
 
-use std::collections::HashMap;
-use std::sync::Arc;
+use std::collections::{HashMap, HashSet};
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
 use millrace_metadata::Address;
+use openraft::async_runtime::WatchReceiver;
 use openraft::errors::{RPCError, ReplicationClosed, StreamingError, Unreachable};
+use openraft::metrics::RaftServerMetrics;
 use openraft::network::RPCOption;
 use openraft::raft::{
     AppendEntriesRequest, AppendEntriesResponse, SnapshotResponse, TransferLeaderRequest,
     TransferLeaderResponse, VoteRequest, VoteResponse,
 };
-use openraft::type_config::alias::{SnapshotOf, VoteOf};
+use openraft::type_config::alias::{SnapshotOf, VoteOf, WatchReceiverOf};
 use openraft::{AnyError, OptionalSend, RaftNetworkFactory, RaftNetworkV2};
 use parking_lot::Mutex;
 use tokio::runtime::Handle;
 use tokio::sync::mpsc;
 
+use crate::node::Seed;
 use crate::rpc::{Answer, Call, CallError, ConnectError, Identity, Peer, RaftCall};
-use crate::types::{Applied, NodeId, Types};
+use crate::types::{Applied, NodeId, Raft, Types};
 
 const PATIENCE: Duration = Duration::from_secs(3);
 pub(crate) const SNAPSHOT_PATIENCE: Duration = Duration::from_secs(60);
+/// A node with two addresses is searched for again once it has not answered for this long.
+const SIGHTING_LIFETIME: Duration = Duration::from_secs(1);
 
 /// Proof that a node was gone at that time: its port was closed, or another node had it.
 pub(crate) type Absence = (NodeId, Instant);
@@ -32,12 +39,34 @@ pub(crate) struct Network {
     runtime: Handle,
     identity: Arc<Identity>,
     peers: Arc<Mutex<HashMap<Address, Peer>>>,
+    whereabouts: Arc<Whereabouts>,
     absences: mpsc::Sender<Absence>,
 }
 
+/// A node that has moved is at its configured address before the membership can say so, and at the
+/// membership's before every file does.
+#[derive(Default)]
+struct Whereabouts {
+    seeds: Vec<Seed>,
+    membership: OnceLock<WatchReceiverOf<Types, RaftServerMetrics<Types>>>,
+    /// Where each node last answered, and when.
+    sightings: Mutex<HashMap<NodeId, (Address, Instant)>>,
+    /// The addresses that were reported to answer for another cluster.
+    foreign: Mutex<HashSet<Address>>,
+}
+
 impl Network {
-    pub(crate) fn new(identity: Arc<Identity>, absences: mpsc::Sender<Absence>) -> Self {
-        Self { runtime: Handle::current(), identity, peers: Arc::default(), absences }
+    pub(crate) fn new(
+        identity: Arc<Identity>,
+        seeds: Vec<Seed>,
+        absences: mpsc::Sender<Absence>,
+    ) -> Self {
+        let whereabouts = Arc::new(Whereabouts { seeds, ..Default::default() });
+        Self { runtime: Handle::current(), identity, peers: Arc::default(), whereabouts, absences }
+    }
+
+    pub(crate) fn follow_membership(&self, raft: &Raft) {
+        self.whereabouts.membership.get_or_init(|| raft.server_metrics());
     }
 
     pub(crate) fn peer(&self, address: &Address) -> Peer {
@@ -49,15 +78,67 @@ impl Network {
         Peer::spawn(&self.runtime, self.identity.clone(), address.clone(), patience)
     }
 
+    /// The node's address in the latest membership, or else `stored`; and the configured one, if
+    /// that is another.
+    fn addresses(&self, node: NodeId, stored: &Address) -> (Address, Option<Address>) {
+        let latest = self.whereabouts.membership.get().and_then(|server| {
+            server.borrow_watched().membership_config.membership().get_node(&node).cloned()
+        });
+        let member = latest.unwrap_or_else(|| stored.clone());
+        let seed = self.whereabouts.seeds.iter().find(|seed| seed.id == Some(node.broker));
+        let configured =
+            seed.filter(|seed| seed.address != member).map(|seed| seed.address.clone());
+        (member, configured)
+    }
+
+    /// The address to call a node at.
+    pub(crate) async fn locate(&self, node: NodeId, stored: &Address) -> Address {
+        let (member, configured) = self.addresses(node, stored);
+        if configured.is_none() {
+            return member;
+        }
+        let sighting = self.whereabouts.sightings.lock().get(&node).cloned();
+        match sighting {
+            Some((address, at)) if at.elapsed() < SIGHTING_LIFETIME => address,
+            _ => self.search(node, stored).await.unwrap_or(member),
+        }
+    }
+
+    /// Asks for the node at all of its addresses at once, since a stale one may never answer.
+    /// The error says what is wrong at each.
+    pub(crate) async fn search(&self, node: NodeId, stored: &Address) -> Result<Address, String> {
+        let (member, configured) = self.addresses(node, stored);
+        let ask = async |address: Address| {
+            let answer = self.peer(&address).call(Call::Presence).await;
+            self.note(node, &address, &answer);
+            match answer {
+                Ok(Answer::Presence(presence)) if presence.node == node => Ok(address),
+                Ok(_) => Err(format!("{address}: another broker, or another disk, answers")),
+                Err(error) => Err(format!("{address}: {error}")),
+            }
+        };
+        let mut asked: FuturesUnordered<_> =
+            [member].into_iter().chain(configured).map(ask).collect();
+        let mut failures = Vec::new();
+        while let Some(found) = asked.next().await {
+            match found {
+                Ok(address) => return Ok(address),
+                Err(failure) => failures.push(failure),
+            }
+        }
+        Err(failures.join("; "))
+    }
+
     /// Calls a node, and reports it if it turns out to be gone.
     pub(crate) async fn call(
         &self,
-        peer: &Peer,
         node: NodeId,
+        address: &Address,
         call: Call,
     ) -> Result<Answer, CallError> {
         let began = Instant::now();
-        let answer = peer.call(call).await;
+        let answer = self.peer(address).call(call).await;
+        self.note(node, address, &answer);
         let gone_at = match answer {
             Err(CallError::Connect(ConnectError::Refused(at))) => at,
             Ok(Answer::WrongNode) => began,
@@ -67,31 +148,65 @@ impl Network {
         _ = self.absences.try_send((node, gone_at));
         answer
     }
+
+    /// Takes in what an answer shows of who is at an address.
+    fn note(&self, node: NodeId, address: &Address, answer: &Result<Answer, CallError>) {
+        let Whereabouts { sightings, foreign, .. } = &*self.whereabouts;
+        match answer {
+            // It may have joined another cluster since its greeting, which only a new one shows.
+            Ok(Answer::WrongNode) => _ = self.peers.lock().remove(address),
+            Ok(Answer::Presence(presence)) if presence.node != node => {}
+            Ok(Answer::NotLeader(_)) => {}
+            Ok(_) => {
+                sightings.lock().insert(node, (address.clone(), Instant::now()));
+                foreign.lock().remove(address);
+            }
+            Err(CallError::Connect(error @ ConnectError::OtherCluster { .. })) => {
+                if foreign.lock().insert(address.clone()) {
+                    tracing::warn!(
+                        broker = %node.broker, %address,
+                        "a member's address answers for another cluster: {error}"
+                    );
+                }
+            }
+            Err(_) => {}
+        }
+    }
 }
 
 impl RaftNetworkFactory<Types> for Network {
     type Network = Link;
 
     async fn new_client(&mut self, target: NodeId, address: &Address) -> Link {
-        Link { network: self.clone(), peer: self.peer(address), target }
-    }
-
-    /// A snapshot has a connection of its own, so that it holds up no heartbeat.
-    async fn new_snapshot_client(&mut self, target: NodeId, address: &Address) -> Link {
-        Link { network: self.clone(), peer: self.new_peer(address, SNAPSHOT_PATIENCE), target }
+        Link { network: self.clone(), target, stored: address.clone() }
     }
 }
 
+/// Raft keeps a link when its node moves, so each call looks the address up.
 pub(crate) struct Link {
     network: Network,
-    peer: Peer,
     target: NodeId,
+    stored: Address,
+}
+
+impl Link {
+    async fn call(&self, call: RaftCall) -> Result<Answer, CallError> {
+        let address = self.network.locate(self.target, &self.stored).await;
+        let is_snapshot = matches!(call, RaftCall::Snapshot(..));
+        let call = Call::Raft(self.target, call);
+        if is_snapshot {
+            // It has a connection of its own, so that it holds up no heartbeat.
+            self.network.new_peer(&address, SNAPSHOT_PATIENCE).call(call).await
+        } else {
+            self.network.call(self.target, &address, call).await
+        }
+    }
 }
 
 /// Makes a Raft call, and takes the expected variant out of its answer.
 macro_rules! call {
     ($link:expr, $call:expr, $expected:path) => {
-        match $link.network.call(&$link.peer, $link.target, Call::Raft($link.target, $call)).await {
+        match $link.call($call).await {
             Ok($expected(response)) => Ok(response),
             Ok(other) => {
                 Err(Unreachable::new(&AnyError::error(format!("it answered {other:?}"))).into())

@@ -55,16 +55,27 @@ pub struct Config {
     pub controller: Settings,
 }
 
+impl Config {
+    pub(crate) fn names_peers(&self) -> bool {
+        self.seeds
+            .iter()
+            .any(|seed| seed.id != Some(self.node.broker) && seed.address != self.address)
+    }
+}
+
+const COPY_ADVICE: &str =
+    ", or move the whole directory aside to copy what the other brokers have replicas of";
+
 #[derive(Debug, thiserror::Error)]
 pub enum StartError {
     #[error("cannot open the metadata log {}: {cause}", path.display())]
     Open { path: PathBuf, cause: io::Error },
     #[error(
-        "the metadata log {} is missing, yet its directory belongs to cluster {cluster}: restore it, \
-         or empty the whole directory to copy everything from the other brokers",
-        path.display()
+        "the metadata log {} is missing, yet its directory belongs to cluster {cluster}: restore it{}",
+        path.display(),
+        if *has_peers { COPY_ADVICE } else { "" }
     )]
-    Missing { path: PathBuf, cluster: Uuid },
+    Missing { path: PathBuf, cluster: Uuid, has_peers: bool },
 }
 
 pub(crate) struct Node {
@@ -124,7 +135,7 @@ impl Quorum {
         let path = config.folder.join("log.redb");
         if let Some(cluster) = config.stored_cluster.filter(|_| !path.exists()) {
             // The node would vote under its old name, with no memory of what it promised.
-            return Err(StartError::Missing { path, cluster });
+            return Err(StartError::Missing { path, cluster, has_peers: config.names_peers() });
         }
         let failed = |cause| StartError::Open { path: path.clone(), cause };
         let file = File::open(&path).map_err(failed)?;
@@ -134,7 +145,7 @@ impl Quorum {
             identity.cluster.get_or_init(|| cluster);
         }
         let (absences, absent) = mpsc::channel(QUEUE_MAX);
-        let network = Network::new(identity.clone(), absences);
+        let network = Network::new(identity.clone(), config.seeds.clone(), absences);
         let raft = Raft::new(
             config.node,
             raft_config(&config),
@@ -143,6 +154,7 @@ impl Quorum {
             machine,
         );
         let raft = raft.await.map_err(|fatal| failed(io::Error::other(fatal)))?;
+        network.follow_membership(&raft);
 
         let (decisions, submitted) = mpsc::channel(QUEUE_MAX);
         let (followers, inbound) = mpsc::channel(QUEUE_MAX);
@@ -254,6 +266,8 @@ fn raft_config(config: &Config) -> Arc<openraft::Config> {
         api_channel_size: Some(QUEUE_MAX as u64),
         notification_channel_size: Some(QUEUE_MAX as u64),
         backoff: "50ms 100ms ...200ms".into(),
+        // A directory that was restored from an older copy comes back with a shorter log.
+        allow_log_reversion: Some(true),
         enable_pre_vote: Some(true),
         enable_leader_restore: Some(false),
         ..Default::default()

@@ -131,7 +131,8 @@ impl Process {
         let reports = self.replicas.values().filter_map(Replica::report).collect();
         self.call(Request::Heartbeat(Heartbeat { broker, epoch, fences, reports }), around);
         if self.draining {
-            self.call(Request::Drain(Drain { broker, epoch }), around);
+            let drain = Drain { broker, epoch, lacking: Vec::new(), accepts_loss: false };
+            self.call(Request::Drain(drain), around);
         }
         let now = around.network.now();
         let changes: Vec<_> = self

@@ -37,6 +37,17 @@ impl Broker {
         broker
     }
 
+    /// Brokers with ids from 0 that know each other, not yet started.
+    pub fn cluster<const N: usize>(binary: &Path) -> [Self; N] {
+        let mut brokers = std::array::from_fn(|_| Self::node(binary));
+        let voter = |(id, broker): (usize, &Self)| format!("{id}@{}", broker.host.controller());
+        let voters = brokers.iter().enumerate().map(voter).collect::<Vec<_>>().join(",");
+        for (id, broker) in brokers.iter_mut().enumerate() {
+            broker.set("node.id", id).set("controller.quorum.voters", &voters);
+        }
+        brokers
+    }
+
     fn new(binary: PathBuf, subcommand: &str) -> Self {
         let folder = TempDir::with_prefix("millrace-").expect("a temporary folder");
         let host = Host::claim();
@@ -70,6 +81,13 @@ impl Broker {
 
     pub fn host(&self) -> &Host {
         &self.host
+    }
+
+    /// Gives the next start another address. Returns the old one, which stays unused while it is kept.
+    pub fn change_address(&mut self) -> Host {
+        let host = Host::claim();
+        self.set("listeners", host.listeners()).set("http.listener", host.http());
+        std::mem::replace(&mut self.host, host)
     }
 
     /// A temporary folder that holds the data directory.

@@ -1,5 +1,7 @@
 //! The addresses that a broker binds, those that it advertises, and those of its peers.
 
+use std::net::IpAddr;
+
 use millrace_metadata::{Address, Endpoint};
 use millrace_quorum::Seed;
 use millrace_wire::BrokerId;
@@ -74,6 +76,19 @@ impl Listeners {
             announced.iter().find(|it| it.listener == bound.listener).map(|it| &it.address)
         };
         let as_voter = seeds.iter().find(|seed| seed.id == Some(id)).map(|seed| &seed.address);
+        if let Some(listed) = as_voter
+            && cannot_reach(listed, &controller.address)
+            && announcement(&controller) != Some(listed)
+        {
+            return Err(values.invalid(
+                "listeners",
+                format!(
+                    "it binds {}, but controller.quorum.voters has this broker at {listed}: change \
+                     both, or advertise {}://{listed} if that is forwarded",
+                    controller.address, controller.listener
+                ),
+            ));
+        }
         let advertise = |bound: &Endpoint| Endpoint {
             listener: bound.listener.clone(),
             address: reachable(announcement(bound).unwrap_or(&bound.address)),
@@ -91,6 +106,14 @@ impl Listeners {
 
 fn is_wildcard(address: &Address) -> bool {
     matches!(address.host.as_str(), "" | "0.0.0.0" | "::")
+}
+
+/// Whether connections to `listed` are sure to miss a socket that is bound to `bound`.
+fn cannot_reach(listed: &Address, bound: &Address) -> bool {
+    match (listed.host.parse::<IpAddr>(), bound.host.parse::<IpAddr>()) {
+        (Ok(to), Ok(at)) => !at.is_unspecified() && (to, listed.port) != (at, bound.port),
+        _ => false,
+    }
 }
 
 /// Puts the machine's name in the place of "every interface".

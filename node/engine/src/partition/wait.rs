@@ -4,6 +4,7 @@ use std::future::poll_fn;
 use std::sync::Arc;
 use std::task::{Poll, Waker};
 
+use millrace_metadata::PartitionId;
 use millrace_replica::Replica;
 use millrace_wire::{BrokerId, LeaderEpoch, Offset};
 
@@ -24,7 +25,7 @@ pub enum Commit {
 pub(super) enum Goal {
     /// To the whole ISR.
     Committed,
-    /// To the whole ISR, or just to this replica while nothing can commit.
+    /// To the whole ISR, even if that is too small to commit.
     Replicated,
     /// To this replica's disk, if the topic asks for that.
     Stored,
@@ -49,9 +50,11 @@ impl Until {
             (Goal::Committed | Goal::Replicated | Goal::Stored, Rule::Done) => true,
             _ if !leads => return Some(Commit::Unknown),
             (Goal::Committed, Rule::Stalled) => return Some(Commit::Stalled),
-            (Goal::Replicated, Rule::Stalled) | (Goal::Stored, _) => {
-                replica.stored() >= self.offset
+            (Goal::Replicated, Rule::Stalled) => {
+                let copied = |(_, stored)| stored >= Some(self.offset);
+                replica.stored() >= self.offset && replica.in_sync_followers().all(copied)
             }
+            (Goal::Stored, _) => replica.stored() >= self.offset,
             (Goal::Committed | Goal::Replicated, _) => false,
             (Goal::Copied(follower), _) => !replica.awaits_ack(follower, self.offset),
             (Goal::Deleted, _) => replica.low_watermark() >= self.offset,
@@ -95,6 +98,21 @@ impl Pending {
         Poll::Pending
     }
 
+    /// The followers that are not known to have the write. `None` once it has committed, or this
+    /// broker no longer leads.
+    pub(crate) fn lacking(&self) -> Option<(PartitionId, Vec<BrokerId>)> {
+        let replica = &self.partition.state.lock().replica;
+        let Until { epoch, offset, .. } = self.until;
+        let record = replica.partition();
+        let has_it = |id| {
+            record.leader == Some(id)
+                || replica.in_sync_followers().any(|it| it.0 == id && it.1 >= Some(offset))
+        };
+        let open = replica.is_leader() && record.leader_epoch == epoch;
+        let lacking = record.replicas.iter().copied().filter(|&id| !has_it(id));
+        (open && replica.high_watermark() < offset).then(|| (self.partition.id, lacking.collect()))
+    }
+
     pub(crate) async fn outcome(mut self) -> Commit {
         poll_fn(|cx| self.poll(Some(cx.waker()))).await
     }
@@ -113,10 +131,15 @@ impl Partition {
         (!done).then(|| Pending { partition: self.clone(), until, enlisted: false })
     }
 
-    /// As leader, what the followers are yet to copy.
+    /// As leader, the writes that have not committed.
     pub(crate) fn tail(self: &Arc<Self>) -> Option<Pending> {
         let state = self.state.lock();
-        self.pending(&state, Goal::Replicated, state.replica.span().end)
-            .filter(|_| state.replica.is_leader())
+        let (epoch, offset) = (state.replica.partition().leader_epoch, state.replica.span().end);
+        let until = Until { goal: Goal::Replicated, epoch, offset };
+        (state.replica.is_leader() && state.replica.high_watermark() < offset).then(|| Pending {
+            partition: self.clone(),
+            until,
+            enlisted: false,
+        })
     }
 }

@@ -33,16 +33,28 @@ pub enum Registration {
     TooOld(u16),
 }
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Drain {
     pub broker: BrokerId,
     pub epoch: BrokerEpoch,
+    /// For each partition with acknowledged writes that have not committed, the followers that are
+    /// not known to have them.
+    pub lacking: Vec<(PartitionId, Vec<BrokerId>)>,
+    /// Whether such a follower may take over, where no other can.
+    pub accepts_loss: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Drained {
-    /// The partitions that the broker still leads, because no other replica is in sync.
-    pub without_successor: Vec<PartitionId>,
+pub enum Drained {
+    Done {
+        moved: Vec<PartitionId>,
+        /// The partitions that the broker still leads, because no other replica is in sync.
+        without_successor: Vec<PartitionId>,
+        /// How many of the partitions with a replica on the broker cannot commit now.
+        under_min_isr: usize,
+    },
+    /// Nothing changed, because this many partitions would have lost acknowledged writes.
+    Postponed { unreplicated: usize },
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -81,6 +93,7 @@ impl Draft<'_> {
             fences: 0,
             barred: false,
         }));
+        self.notify(Notice::Registered(id));
         let intact = same_disk && request.clean_stop == before_epoch;
         self.change_hosted(id, |partition| {
             if !intact {
@@ -96,25 +109,66 @@ impl Draft<'_> {
     pub(super) fn lift_fence(&mut self, beat: &Heartbeat) {
         let Some(broker) = self.registration(beat.broker, beat.epoch) else { return };
         if broker.is_fenced() && !broker.barred && broker.fences == beat.fences {
+            self.notify(Notice::Unfenced(broker.id));
             self.set_state(Broker { state: BrokerState::Active, ..broker });
         }
     }
 
     pub(super) fn fence(&mut self, id: BrokerId, cause: &'static str) {
         let Some(broker) = self.image().broker(id).cloned() else { return };
-        self.notify(Notice::Fenced { broker: id, cause });
+        self.notify(if broker.barred {
+            Notice::Left(id)
+        } else {
+            Notice::Fenced { broker: id, cause }
+        });
         self.set_state(Broker { state: BrokerState::Fenced, fences: broker.fences + 1, ..broker });
     }
 
-    pub(super) fn drain(&mut self, Drain { broker: id, epoch }: Drain) -> Outcome<Drained> {
+    pub(super) fn drain(&mut self, request: Drain) -> Outcome<Drained> {
+        let Drain { broker: id, epoch, lacking, accepts_loss } = request;
         let broker = self.registration(id, epoch).ok_or_else(|| {
             Reason::UnknownBroker.because(format!("broker {id} is not registered at epoch {epoch}"))
         })?;
+        let mut moved = self.partitions_where(|partition| partition.leader == Some(id));
         if !broker.barred {
+            let (successors, unreplicated) = self.successors(id, &lacking);
+            if unreplicated > 0 && !accepts_loss {
+                return Ok(Drained::Postponed { unreplicated });
+            }
+            self.notify(Notice::Draining(id));
             let state = if broker.is_active() { BrokerState::Draining } else { broker.state };
-            self.set_state(Broker { state, barred: true, ..broker });
+            self.push(Record::Broker(Broker { state, barred: true, ..broker }));
+            for (partition, successor) in successors {
+                self.change(partition, |partition| partition.leader = Some(successor));
+            }
+            self.change_hosted(id, |_| {});
         }
-        Ok(Drained { without_successor: self.partitions_where(|p| p.leader == Some(id)) })
+        let without_successor = self.partitions_where(|partition| partition.leader == Some(id));
+        moved.retain(|&led| self.image().partition(led).is_some_and(|p| p.leader != Some(id)));
+        let stalled = self.partitions_where(|p| p.replicas.contains(&id) && p.is_under_min_isr());
+        Ok(Drained::Done { moved, without_successor, under_min_isr: stalled.len() })
+    }
+
+    /// An in-sync follower that lacks nothing for each of these partitions, and the number of
+    /// those whose in-sync followers all lack something.
+    fn successors(
+        &self,
+        leader: BrokerId,
+        lacking: &[(PartitionId, Vec<BrokerId>)],
+    ) -> (Vec<(PartitionId, BrokerId)>, usize) {
+        let (mut successors, mut unreplicated) = (Vec::new(), 0);
+        for (id, lacking) in lacking {
+            let led = self.image().partition(*id).filter(|p| p.leader == Some(leader));
+            let Some(partition) = led else { continue };
+            let followers = || {
+                partition.replicas.iter().filter(|&&r| r != leader && partition.isr.contains(&r))
+            };
+            match followers().find(|follower| !lacking.contains(follower)) {
+                Some(&complete) => successors.push((*id, complete)),
+                None => unreplicated += usize::from(followers().next().is_some()),
+            }
+        }
+        (successors, unreplicated)
     }
 
     pub(super) fn unregister(&mut self, Unregister(id): Unregister) -> Outcome<()> {
@@ -130,6 +184,7 @@ impl Draft<'_> {
         if self.image().brokers().count() == 1 {
             return Err(Reason::InvalidRequest.because("the only broker cannot be unregistered"));
         }
+        self.notify(Notice::Unregistered(id));
         self.push(Record::BrokerRemoved(id));
         self.change_hosted(id, |partition| partition.distrust(id));
         Ok(())

@@ -85,6 +85,14 @@ impl<'a> Draft<'a> {
         if after.leader != before.leader || lost_replica {
             after.leader_epoch = LeaderEpoch(before.leader_epoch.0 + 1);
         }
+        if after.reassignment != before.reassignment || after.replicas != before.replicas {
+            self.notify(match &after.reassignment {
+                Some(moving) => {
+                    Notice::MoveStarted { partition: id, target: moving.target.clone() }
+                }
+                None => Notice::MoveEnded { partition: id, replicas: after.replicas.clone() },
+            });
+        }
         self.push(Record::Partition(id, after));
     }
 

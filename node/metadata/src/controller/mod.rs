@@ -53,6 +53,21 @@ pub struct Settings {
 /// Something that the people who run the cluster should hear of.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Notice {
+    Registered(BrokerId),
+    Unfenced(BrokerId),
+    Draining(BrokerId),
+    /// A broker that had drained is gone, as was to be expected.
+    Left(BrokerId),
+    Unregistered(BrokerId),
+    MoveStarted {
+        partition: PartitionId,
+        target: Vec<BrokerId>,
+    },
+    /// It was completed, or cancelled.
+    MoveEnded {
+        partition: PartitionId,
+        replicas: Vec<BrokerId>,
+    },
     Fenced {
         broker: BrokerId,
         cause: &'static str,

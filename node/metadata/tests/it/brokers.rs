@@ -74,6 +74,30 @@ fn a_drain_hands_over_all_that_has_a_successor() {
 }
 
 #[test]
+fn a_drain_passes_over_a_follower_that_lacks_the_tail() {
+    check(
+        "up 1,2,3; create t 1,2,3; drain 1 t:2; show t",
+        expect![[r#"
+            1 still leads 0
+            t-0 on 1,2,3 leader 3 isr 2,3"#]],
+    );
+}
+
+#[test]
+fn a_drain_changes_nothing_while_every_successor_lacks_the_tail_unless_it_must() {
+    check(
+        "up 1,2,3; create t 1,2,3; create u 1,2; create alone 1,3; kill 3;
+         drain 1 t:2 alone:3; show t; show u; drain 1 t:2 alone:3 anyway; show t",
+        expect![[r#"
+            1 waits for 1
+            t-0 on 1,2,3 leader 1 isr 1,2
+            u-0 on 1,2 leader 1 isr 1,2
+            1 still leads 1
+            t-0 on 1,2,3 leader 2 isr 2"#]],
+    );
+}
+
+#[test]
 fn a_drained_process_never_returns_but_its_successor_does() {
     check(
         "up 1,2; create t 1,2; drain 1; isr t +1; kill 1; resume 1; isr t +1; show t;

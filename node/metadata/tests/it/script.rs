@@ -86,11 +86,7 @@ impl Cluster {
                     Controller::take_over(settings, &self.image, Uuid([8; 16]), self.now);
                 self.commit(first);
             }
-            ["drain", broker] => {
-                let broker = id(broker);
-                let kept = self.ask(Drain { broker, epoch: self.epoch(broker) })?.without_successor;
-                self.transcript.push(format!("{broker} still leads {}", kept.len()));
-            }
+            ["drain", broker, ref terms @ ..] => self.drain(id(broker), terms)?,
             ["unregister", broker] => self.ask(Unregister(id(broker)))?,
             ["create", topic, layout, ref configs @ ..] => self.create(topic, layout, configs)?,
             ["grow", topic, count, ref assigned @ ..] => {
@@ -219,6 +215,22 @@ impl Cluster {
         assert!(matches!(self.ask(request), Registration::Accepted(_)));
         self.silent.remove(&id);
         self.beat(id, Vec::new());
+    }
+
+    /// A term is `TOPIC:BROKERS` for the followers that lack a tail, or `anyway`.
+    fn drain(&mut self, broker: BrokerId, terms: &[&str]) -> Outcome<()> {
+        let lacking = terms.iter().filter_map(|term| term.split_once(':'));
+        let lacking =
+            lacking.map(|(topic, behind)| (self.partition(topic).0, ids(behind))).collect();
+        let (epoch, accepts_loss) = (self.epoch(broker), terms.contains(&"anyway"));
+        let line = match self.ask(Drain { broker, epoch, lacking, accepts_loss })? {
+            Drained::Done { without_successor: kept, .. } => {
+                format!("{broker} still leads {}", kept.len())
+            }
+            Drained::Postponed { unreplicated } => format!("{broker} waits for {unreplicated}"),
+        };
+        self.transcript.push(line);
+        Ok(())
     }
 
     /// The layout is `default`, `PARTITIONSxREPLICAS`, or lists of brokers between slashes.

@@ -59,6 +59,13 @@ impl Cluster {
         }
     }
 
+    /// Puts these brokers' present addresses into the file of `id`.
+    pub(super) fn list(&mut self, id: i32, listed: &[i32]) {
+        let voters: Vec<_> =
+            listed.iter().map(|&id| format!("{id}@{}", self[id].host().controller())).collect();
+        self[id].set("controller.quorum.voters", voters.join(","));
+    }
+
     /// A broker that the others' files do not name, not yet started.
     pub(super) fn add(&mut self) -> i32 {
         let id = self.brokers.len() as i32;
@@ -136,6 +143,11 @@ impl Cluster {
         until_some("a controller", || {
             self.up().into_iter().find(|&id| self[id].status()["activeController"] == true)
         })
+    }
+
+    #[track_caller]
+    pub(super) fn await_log(&self, id: i32, text: &str) {
+        until(text, || self[id].log().contains(text));
     }
 
     /// Creates the topic `t` with these replicas for each partition, and waits until all know it.

@@ -1,11 +1,13 @@
 //! Several brokers: replication, failover, controlled shutdown and the metadata quorum.
 
 mod acks;
+mod addresses;
 mod brokers;
 mod failover;
 mod moves;
 mod quorum;
 mod racks;
+mod reports;
 mod shutdown;
 mod writer;
 

@@ -1,9 +1,12 @@
 //! The metadata quorum: forming, members, snapshots and identities.
 
+use std::process::Command;
+
 use millrace_wire::messages::{describe_quorum, unregister_broker};
 use serde_json::json;
 
 use super::Cluster;
+use super::failover::under_load;
 use crate::fixture::*;
 
 /// The ids of the voters, and of the learners.
@@ -98,6 +101,7 @@ fn three_brokers_shrink_to_one_though_the_controller_is_among_those_that_go() {
             let (voters, learners) = members(&client);
             !voters.contains(&id) && !learners.contains(&id)
         });
+        await_waiting_for(&cluster[id], "it was unregistered");
         cluster.stop(id);
     }
     cluster.create(&[&[last]], &[]);
@@ -151,6 +155,24 @@ fn an_empty_disk_neither_votes_as_the_old_one_nor_forms_a_second_cluster() {
     cluster[0].await_ready();
     assert_eq!(cluster[0].status()["clusterId"], cluster_id);
     cluster.await_whole();
+}
+
+#[test]
+fn a_voter_that_is_restored_from_an_older_copy_catches_up_and_nothing_is_lost() {
+    let (mut cluster, writer) = under_load(&[], &[]);
+    let id = (cluster.controller() + 1) % 3;
+    let (directory, copy) = (cluster[id].data_dir(), cluster[id].folder().join("copy"));
+    cluster.stop(id);
+    assert!(Command::new("cp").arg("-a").args([&directory, &copy]).status().unwrap().success());
+    cluster.restart(id);
+    Client::of(&cluster[id]).create("newer", 1, &[]);
+    writer.await_progress();
+    cluster.stop(id);
+    cluster.wipe(id);
+    std::fs::rename(copy, directory).unwrap();
+    cluster.restart(id);
+    assert_eq!(Client::of(&cluster[id]).topics().len(), 2);
+    writer.verify(&cluster);
 }
 
 #[test]

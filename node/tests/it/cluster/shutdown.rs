@@ -12,6 +12,9 @@ use crate::fixture::*;
 /// A stop that waited out its retries would outlast the test's patience.
 const ENDLESS_RETRIES: &str = "controlled.shutdown.max.retries=1000";
 
+/// A frozen follower stays in sync.
+const PATIENT: [&str; 2] = ["broker.session.timeout.ms=600000", "replica.lag.time.max.ms=600000"];
+
 fn drain(broker: &Broker) -> Output {
     Command::new(binary())
         .args(["drain", "--http", &broker.host().http().to_string()])
@@ -92,6 +95,79 @@ fn a_planned_stop_loses_no_write_that_acks_1_acknowledged() {
     cluster.stop(0);
     cluster.await_all("the next leader", |partition| partition.leader_id == 1);
     assert!(cluster.at(1, 0).write(&["next"]) >= acknowledged as i64);
+}
+
+/// Writes more with `acks=1` than the sockets to a frozen follower hold, and returns the end.
+fn outrun_followers(partition: &Partition) -> i64 {
+    const RECORDS: i64 = 60;
+    let request = ProduceRequest { acks: 1, ..partition.produce_request(sized(500_000)) };
+    for offset in 0..RECORDS {
+        let response = partition.client.send(&request);
+        assert_eq!(response.responses[0].partition_responses[0].base_offset, offset);
+    }
+    RECORDS
+}
+
+#[test]
+fn a_drain_passes_over_a_slow_follower_for_one_that_has_every_write() {
+    let mut cluster = Cluster::start(4, &PATIENT);
+    cluster.create(&[&[1, 3, 2]], &[]);
+    cluster.freeze(3);
+    let end = outrun_followers(&cluster.at(1, 0));
+    assert!(drain(&cluster[1]).status.success());
+    cluster.thaw(3);
+    let leader = cluster.await_all("the next leader", |it| it.leader_id != 1)[0].leader_id;
+    assert_eq!((leader, cluster.at(leader, 0).write(&["next"])), (2, end));
+}
+
+#[test]
+fn a_drain_fails_while_no_follower_has_every_write_also_under_the_minimum() {
+    let overrides = [PATIENT[0], PATIENT[1], "controlled.shutdown.max.retries=1"];
+    let mut cluster = Cluster::start(5, &overrides);
+    cluster.create(&[&[1, 3, 4]], &["min.insync.replicas=3"]);
+    cluster.stop(4);
+    cluster.await_out_of_sync(4);
+    cluster.freeze(3);
+    let end = outrun_followers(&cluster.at(1, 0));
+    let failed = String::from_utf8(drain(&cluster[1]).stderr).unwrap();
+    assert!(failed.contains("no in-sync follower has all") && failed.contains("run drain again"));
+    assert!(!cluster[1].log().contains("stopping without"));
+    assert_eq!(cluster[1].status()["leaderships"], 1);
+
+    cluster.thaw(3);
+    until("the follower to catch up", || cluster.stored(3, 0).len() == cluster.stored(1, 0).len());
+    let drained = String::from_utf8(drain(&cluster[1]).stdout).unwrap();
+    assert!(
+        drained.contains("1 leaderships moved, 0 left with no successor, 1 partitions left under")
+    );
+    cluster.await_all("the next leader", |partition| partition.leader_id == 3);
+    let partition = cluster.at(3, 0);
+    let request = ProduceRequest { acks: 1, ..partition.produce_request(batch(&["next"])) };
+    assert_eq!(
+        partition.client.send(&request).responses[0].partition_responses[0].base_offset,
+        end
+    );
+}
+
+#[test]
+fn sigterm_hands_over_to_a_slow_follower_in_the_end_and_says_what_that_costs() {
+    let overrides = [PATIENT[0], PATIENT[1], "controlled.shutdown.max.retries=0"];
+    let mut cluster = Cluster::start(4, &overrides);
+    cluster.create(&[&[1, 3]], &[]);
+    cluster.freeze(3);
+    outrun_followers(&cluster.at(1, 0));
+    cluster.stop(1);
+    let log = cluster[1].log();
+    assert!(log.contains("acks=1 acknowledged may be lost") && log.contains("moved=1"), "{log}");
+}
+
+#[test]
+fn a_drain_needs_one_attempt_though_the_controller_has_just_frozen() {
+    let mut cluster = Cluster::start(3, &["controlled.shutdown.max.retries=0"]);
+    let controller = cluster.controller();
+    cluster.freeze(controller);
+    let drained = drain(&cluster[(controller + 1) % 3]);
+    assert!(drained.status.success(), "{drained:?}");
 }
 
 #[test]
