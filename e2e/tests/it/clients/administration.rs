@@ -29,13 +29,13 @@ fn tour(broker: SocketAddr) -> Result<String> {
     java::main_class("AdminTour")?.arg(broker.to_string()).read()
 }
 
-fn tool(class: &str, broker: SocketAddr, arguments: &str) -> Result<String> {
+pub(super) fn tool(class: &str, broker: SocketAddr, arguments: &str) -> Result<String> {
     let mut tool = java::main_class(class)?;
     tool.arg("--bootstrap-server").arg(broker.to_string()).args(arguments.split(' ')).read()
 }
 
 #[track_caller]
-fn assert_has(output: &str, parts: &[&str]) {
+pub(super) fn assert_has(output: &str, parts: &[&str]) {
     assert!(parts.iter().all(|part| output.contains(part)), "expected {parts:?} in\n{output}");
 }
 

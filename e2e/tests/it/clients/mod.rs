@@ -1,6 +1,7 @@
-//! Other people's clients and Kafka's own tools, against `millrace standalone`.
+//! Other people's clients and Kafka's own tools, against real brokers.
 
 mod administration;
+mod moves;
 mod records;
 
 use millrace_e2e::build::{self, Profile};
