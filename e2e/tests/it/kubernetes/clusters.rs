@@ -76,7 +76,7 @@ fn a_bad_class_is_mended_as_told_and_the_fixed_user_can_be_removed() -> Result<(
         sandbox.kubectl("delete mrc/demo --cascade=foreground").read()?;
 
         sandbox.apply_cluster(
-            "resources: {requests: {cpu: 0.01}}, podTemplate: {spec: {securityContext: {runAsUser: {$patch: delete}}}}",
+            "resources: {requests: {cpu: 0.01}}, podTemplate: {spec: {securityContext: {runAsUser: {$patch: delete}, runAsGroup: {$patch: delete}}}}",
         )?;
         let message = sandbox.await_reason("mrc/demo", "WrongStorageClass")?;
         sandbox.kubectl(message.split_once("run: kubectl ").unwrap().1).read()?;
