@@ -48,6 +48,12 @@ pub(crate) fn queued_bytes_max() -> usize {
     memory_limit().map_or(QUEUED_BYTES_MAX, |limit| (limit / 4).min(QUEUED_BYTES_MAX)) as usize
 }
 
+/// The memory for the keys of a pass of compaction: an eighth of the container's.
+pub(crate) fn compaction_map_bytes() -> usize {
+    const BYTES_MAX: u64 = 128 << 20;
+    memory_limit().map_or(BYTES_MAX, |limit| (limit / 8).min(BYTES_MAX)) as usize
+}
+
 /// The lowest limit of this process's cgroup and those above it, in either version of cgroups.
 fn memory_limit() -> Option<u64> {
     let groups = fs::read_to_string("/proc/self/cgroup").ok()?;

@@ -108,6 +108,7 @@ impl Applier {
 
         let view = Arc::new(view);
         shared.view.store(view.clone());
+        crate::coordinators::follow_view(shared);
         shared.revision.send_replace(revision);
         // Only now, since proposals are checked against the view: a follower that had caught up
         // may have become active, or its last proposal may have been turned down.

@@ -18,6 +18,7 @@ use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, timeout_at};
 
 use crate::apply::Applier;
+use crate::coordinators::Coordinators;
 use crate::host::{Host, Settings};
 use crate::partition::checkpoint;
 use crate::replication::Links;
@@ -33,6 +34,7 @@ pub(crate) struct Shared {
     /// The revision of the view.
     pub(crate) revision: watch::Sender<u64>,
     pub(crate) links: Links,
+    pub(crate) coordinators: Coordinators,
     pub(crate) clean_stop: Option<BrokerEpoch>,
     /// What joining the cluster waits for.
     pub(crate) awaiting: Mutex<Option<String>>,
@@ -64,6 +66,7 @@ impl Engine {
     /// The data path will run on the calling runtime, which must have worker threads.
     pub fn new(settings: Settings, store: Store, quorum: Quorum) -> Self {
         Self(Arc::new(Shared {
+            coordinators: Coordinators::new(&settings),
             host: Arc::new(Host::new(settings)),
             quorum,
             directory: store.directory,

@@ -38,6 +38,9 @@ pub struct Settings {
     pub retention_interval: Duration,
     pub producer_expiry: Duration,
     pub decompressed_bytes_max: usize,
+    /// `None` switches compaction off.
+    pub compaction_interval: Option<Duration>,
+    pub compaction_map_bytes: usize,
 }
 
 pub(crate) struct Host {

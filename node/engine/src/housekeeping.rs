@@ -1,4 +1,5 @@
-//! The tasks that work for partitions over time. An idle partition is visited only by retention.
+//! The tasks that work for partitions over time. An idle partition is visited only by retention
+//! and compaction.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -10,6 +11,7 @@ use crate::engine::Shared;
 use crate::partition::checkpoint;
 
 pub(crate) const SWEEP_INTERVAL: Duration = Duration::from_millis(250);
+const COMPACTION_INTERVAL_MIN: Duration = Duration::from_millis(10);
 const ISR_CALL_TIMEOUT: Duration = Duration::from_secs(5);
 const ISR_CHANGES_PER_CALL_MAX: usize = 5000;
 /// Elections that take less than this go unreported.
@@ -20,6 +22,26 @@ pub(crate) fn start(shared: &Arc<Shared>) {
     shared.host.spawn(propose(shared.clone()));
     shared.host.spawn(maintain(shared.clone()));
     shared.host.spawn(report_offline(shared.clone()));
+    if let Some(interval) = shared.host.settings.compaction_interval {
+        shared.host.spawn(compact(shared.clone(), interval.max(COMPACTION_INTERVAL_MIN)));
+    }
+}
+
+/// Compacts one partition after the other, and rests once none is due.
+async fn compact(shared: Arc<Shared>, interval: Duration) {
+    loop {
+        sleep(interval).await;
+        let round = || {
+            let (view, map_bytes) =
+                (shared.view.load_full(), shared.host.settings.compaction_map_bytes);
+            let stop = shared.host.stop.clone();
+            shared.host.offload(move || {
+                let running = view.partitions.values().take_while(|_| !stop.is_cancelled());
+                running.filter(|partition| partition.compact(map_bytes)).count()
+            })
+        };
+        while round().await > 0 {}
+    }
 }
 
 /// Looks at the partitions that time alone can give work.

@@ -1,7 +1,9 @@
-//! Runs partitions: drives the rules against logs, peers and time. Protocol front ends stand on it.
+//! Runs partitions and coordinators: drives the rules against logs, peers and time. Protocol front
+//! ends stand on it.
 
 mod apply;
 mod clock;
+mod coordinators;
 mod drain;
 mod engine;
 mod host;
@@ -16,13 +18,14 @@ mod view;
 mod watch;
 
 pub use clock::unix_millis;
+pub use coordinators::Access;
 pub use drain::{DrainError, DrainPlan, HandedOver};
 pub use engine::{Disk, Engine, StopError};
 pub use host::Settings;
-pub use millrace_replica::{NotAdmitted, SequenceError};
+pub use millrace_replica::{Aborted, NotAdmitted, ProducerState, SequenceError};
 pub use partition::{
-    Acks, AppendError, Commit, Fetched, FoundOffset, OffsetQuery, Partition, Pending, Read,
-    ReadError, Receipt,
+    Acks, AppendError, Commit, Fetched, FoundOffset, Isolation, OffsetQuery, Partition, Pending,
+    Read, ReadError, Receipt,
 };
 pub use session::{Contact, JoinError};
 pub use store::{Recovery, Store, StoreError};

@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use foldhash::HashMap;
-use millrace_log::{Config, DataDir, IoError, Log, LogName, ReadError, RecoverError, Recovered};
+use millrace_log::{
+    Compaction, Config, DataDir, IoError, Log, LogName, ReadError, RecoverError, Recovered,
+};
 use millrace_metadata::config::TopicSettings;
 use millrace_metadata::{BrokerEpoch, PartitionId};
 use millrace_replica::{History, Replica, Span};
@@ -151,7 +153,8 @@ pub(crate) fn restore(log: &Log) -> Result<(History, Offset), StoreError> {
             .ok_or_else(|| StoreError::State(log.path().to_owned()))?,
     };
     let now_ms = unix_millis();
-    replay.for_each(|batch| history.observe(batch, now_ms))?;
+    replay.for_each(|batch, marker| history.observe(batch, marker, now_ms))?;
+    history.compacted(log.cleaned_offset());
     Ok((history, high_watermark))
 }
 
@@ -174,5 +177,11 @@ pub(crate) fn log_config(settings: &TopicSettings) -> Config {
         index_bytes_max: settings.index_bytes_max,
         retention_age: settings.retention_age,
         retention_bytes: settings.retention_bytes,
+        compaction: settings.compact.then_some(Compaction {
+            dirty_ratio: settings.dirty_ratio,
+            lag_min: settings.compaction_lag_min,
+            lag_max: settings.compaction_lag_max,
+            deletions_kept: settings.deletions_kept,
+        }),
     }
 }

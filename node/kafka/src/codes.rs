@@ -69,9 +69,11 @@ pub(crate) fn of_append(error: &AppendError) -> ErrorCode {
         AppendError::NotAdmitted(NotAdmitted::Sequence(error)) => match error {
             SequenceError::StaleEpoch { .. } => ErrorCode::INVALID_PRODUCER_EPOCH,
             SequenceError::OutOfOrder { .. } => ErrorCode::OUT_OF_ORDER_SEQUENCE_NUMBER,
+            SequenceError::NotEnlisted | SequenceError::OutsideTransaction => {
+                ErrorCode::INVALID_TXN_STATE
+            }
         },
         AppendError::LargerThanSegment { .. } => ErrorCode::RECORD_LIST_TOO_LARGE,
-        AppendError::Transactional => ErrorCode::INVALID_TXN_STATE,
         AppendError::Storage => ErrorCode::KAFKA_STORAGE_ERROR,
     }
 }

@@ -11,6 +11,8 @@ use std::sync::Arc;
 use std::task::Poll;
 
 use bytes::Bytes;
+use millrace_coordinator::Overtaken;
+use millrace_coordinator::groups::Caller;
 use millrace_wire::messages::fetch::FetchRequest;
 use millrace_wire::messages::produce::ProduceRequest;
 use millrace_wire::{
@@ -44,6 +46,8 @@ pub(crate) enum Close {
     Encode(#[from] EncodeError),
     #[error("a write with acks=0 failed with {0}")]
     Unacknowledged(millrace_wire::ErrorCode),
+    #[error(transparent)]
+    Overtaken(#[from] Overtaken),
     #[error("it was idle")]
     Idle,
     #[error("the broker is stopping")]
@@ -54,7 +58,10 @@ impl Close {
     fn is_clients_fault(&self) -> bool {
         !matches!(
             self,
-            Self::Idle | Self::Stopping | Self::Frame(FrameError::Closed | FrameError::Io(_))
+            Self::Idle
+                | Self::Stopping
+                | Self::Overtaken(_)
+                | Self::Frame(FrameError::Closed | FrameError::Io(_))
         )
     }
 }
@@ -62,6 +69,8 @@ impl Close {
 struct Connection<'a> {
     context: &'a Context,
     stopping: &'a CancellationToken,
+    /// Each request adds its own client id and version.
+    caller: Caller,
     frames: Frames<'a>,
     socket: WriteHalf<'a>,
     output: Output,
@@ -84,6 +93,11 @@ pub(crate) async fn serve(
     let mut connection = Connection {
         context: &context,
         stopping: &stopping,
+        caller: Caller {
+            host: format!("/{}", peer.ip().to_canonical()).into(),
+            connection: context.engine.accept_connection(),
+            ..Default::default()
+        },
         frames: Frames::new(reader, &context.budget, context.settings.frame_bytes_max),
         socket,
         output: Output::new(),
@@ -173,8 +187,7 @@ impl Connection<'_> {
         self.answer_writes().await?;
         self.flush().await?;
         if header.api_key != ApiKey::Fetch {
-            // Boxed, so that a connection does not carry the state of every API.
-            return Box::pin(api::answer(context, &header, frame, &mut self.output)).await;
+            return self.exchange(&header, frame).await;
         }
         let request: FetchRequest = decode_request(frame, version, elements_max)?;
         let response = tokio::select! {
@@ -188,6 +201,23 @@ impl Connection<'_> {
             version,
             &response,
         )?)
+    }
+
+    async fn exchange(&mut self, header: &RequestHeader, body: Bytes) -> Result<(), Close> {
+        let client_id = header.client_id.clone().unwrap_or_default();
+        let caller = Caller { client_id, version: header.api_version, ..self.caller.clone() };
+        // Boxed, so that a connection does not carry the state of every API.
+        let answer = Box::pin(api::answer(self.context, &caller, header, body, &mut self.output));
+        if !matches!(header.api_key, ApiKey::JoinGroup | ApiKey::SyncGroup) {
+            return answer.await;
+        }
+        // These wait for other members, which can take minutes.
+        tokio::select! {
+            biased;
+            answered = answer => answered,
+            closed = self.frames.closed() => Err(closed.into()),
+            () = self.stopping.cancelled() => Err(Close::Stopping),
+        }
     }
 
     fn queue(&mut self, produced: Produced) -> Result<(), Close> {

@@ -2,9 +2,11 @@
 
 use std::sync::Arc;
 
-use millrace_engine::{Partition, View};
+use millrace_engine::{Isolation, Partition, View};
 use millrace_metadata::{Image, PartitionId, Topic};
 use millrace_wire::{BrokerId, ErrorCode, LeaderEpoch, Str, Uuid};
+
+const READ_COMMITTED: i8 = 1;
 
 /// Newer versions of a request name a topic by `id`, and leave `name` empty.
 pub(crate) fn topic<'a>(
@@ -102,4 +104,8 @@ impl Hints {
         }
         Some(hint)
     }
+}
+
+pub(crate) fn isolation(level: i8) -> Isolation {
+    if level == READ_COMMITTED { Isolation::Committed } else { Isolation::Uncommitted }
 }

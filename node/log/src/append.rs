@@ -59,7 +59,7 @@ impl Log {
         &mut self,
         mut bytes: &[u8],
         now_ms: i64,
-        mut each: impl FnMut(&BatchHeader),
+        mut each: impl FnMut(&Batch<'_>),
     ) -> Result<(), CopyError> {
         self.folder.check_writable()?;
         check_copied(bytes, self.end_offset())?;
@@ -74,7 +74,7 @@ impl Log {
             self.write(fitting == 0, &mut [IoSlice::new(run)], now_ms)?;
             for batch in batches(run).flatten() {
                 self.account(&batch.header, now_ms);
-                each(&batch.header);
+                each(&batch);
             }
         }
         Ok(())
@@ -171,6 +171,7 @@ impl Log {
         let active = self.segments.back_mut().expect("the batch was just written to a segment");
         let end_of = |summary: &Summary| Boundary { offset: summary.next, position: summary.size };
         let start = end_of(&active.summary);
+        self.cleaned.observe(start.offset, batch);
         active.add(batch, self.config.index_interval_bytes);
         active.summary.last_append_ms = now_ms;
         self.recent.push(start, end_of(&active.summary));

@@ -5,6 +5,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use bytes::Bytes;
 use millrace_wire::Offset;
 
+use crate::compaction::{Cleaned, Pending};
 use crate::data_dir::Root;
 use crate::durable::{Flush, Staged};
 use crate::error::{Attempt, IoError};
@@ -21,7 +22,9 @@ pub struct CheckpointJob {
     sync: SyncJob,
     on_disk: bool,
     start: Offset,
-    segments: Vec<Segment>,
+    pub(crate) segments: Vec<Segment>,
+    cleaned: Cleaned,
+    pub(crate) pending: Option<Pending>,
     state: Option<Bytes>,
 }
 
@@ -66,6 +69,8 @@ impl Log {
             on_disk: self.on_disk,
             start: self.start,
             segments: self.segments.iter().cloned().collect(),
+            cleaned: self.cleaned.clone(),
+            pending: None,
             state,
         }
     }
@@ -93,8 +98,13 @@ impl CheckpointJob {
     fn stage(&self, flush: Flush) -> Result<Vec<Staged>, IoError> {
         let (folder, end) = (&*self.sync.folder, self.sync.outcome.offset());
         folder.checkpoint_due.store(self.state.is_none(), SeqCst);
-        let mut manifest =
-            Manifest { start: self.start, recovery_point: end, segments: Vec::new() };
+        let mut manifest = Manifest {
+            start: self.start,
+            recovery_point: end,
+            segments: Vec::new(),
+            cleaned: self.cleaned.clone(),
+            pending: self.pending,
+        };
         for segment in &self.segments {
             manifest.segments.push((segment.summary, segment.store_index()?));
         }

@@ -2,11 +2,13 @@
 
 use std::time::Duration;
 
+use crate::Compaction;
+
 pub(crate) const INDEX_INTERVAL_BYTES_DEFAULT: u32 = 4096;
 const WEEK: Duration = Duration::from_hours(7 * 24);
 
 /// When segments roll and expire. The default is Kafka's.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Config {
     /// At most 2 GiB count. A larger batch gets a segment to itself.
     pub segment_bytes: u64,
@@ -20,6 +22,7 @@ pub struct Config {
     pub retention_age: Option<Duration>,
     /// Segments are removed while at least this much remains.
     pub retention_bytes: Option<u64>,
+    pub compaction: Option<Compaction>,
 }
 
 impl Default for Config {
@@ -32,6 +35,7 @@ impl Default for Config {
             index_bytes_max: 10 << 20,
             retention_age: Some(WEEK),
             retention_bytes: None,
+            compaction: None,
         }
     }
 }

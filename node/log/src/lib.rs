@@ -1,13 +1,14 @@
-//! One partition on disk: segments, indexes, recovery and retention.
+//! One partition on disk: segments, indexes, recovery, retention and compaction.
 //!
 //! A [`Log`] is meant to sit under a mutex that network threads take. Whatever may wait for the
 //! disk is handed out as a job that runs without that lock. Reads may run at any time. Of syncs,
-//! checkpoints, removals, truncations, resets and deletions, one at a time may be under way per log,
-//! and a job that was handed out must be run.
+//! checkpoints, removals, swaps, truncations, resets and deletions, one at a time may be under way
+//! per log, and a job that was handed out must be run.
 
 mod append;
 mod cache;
 mod checkpoint;
+mod compaction;
 mod config;
 mod data_dir;
 mod durable;
@@ -32,6 +33,7 @@ mod truncate;
 
 pub use append::CopyError;
 pub use checkpoint::{CheckpointJob, Checkpointed};
+pub use compaction::{Compaction, Pass, PassError, Rewritten, Step, Survivors, SwapJob, Swapped};
 pub use config::Config;
 pub use data_dir::{CleanStop, DataDir, OpenError};
 pub use error::{IoError, ReadError, WriteError};

@@ -10,6 +10,7 @@ use std::time::Duration;
 
 use millrace_wire::Offset;
 
+use crate::compaction::Cleaned;
 use crate::config::millis;
 use crate::folder::Folder;
 use crate::recent::Recent;
@@ -43,6 +44,7 @@ pub struct Log {
     pub(crate) synced: Progress,
     pub(crate) checkpointed: Progress,
     pub(crate) checkpointed_start: Offset,
+    pub(crate) cleaned: Cleaned,
 }
 
 impl Log {
@@ -60,6 +62,7 @@ impl Log {
             synced: Progress::default(),
             checkpointed: Progress::default(),
             checkpointed_start: Offset(0),
+            cleaned: Cleaned::default(),
         }
     }
 

@@ -5,6 +5,7 @@ use std::io;
 use millrace_wire::Offset;
 use serde::{Deserialize, Serialize};
 
+use crate::compaction::{Cleaned, Pending};
 use crate::durable::{self, Flush, Magic, Sealed, Staged};
 use crate::error::{Attempt, IoError};
 use crate::folder::Folder;
@@ -22,6 +23,9 @@ pub(crate) struct Manifest {
     /// Where the last listed segment ended. Segments that are not listed count only from here on.
     pub(crate) recovery_point: Offset,
     pub(crate) segments: Vec<(Summary, Stored)>,
+    pub(crate) cleaned: Cleaned,
+    /// A listed segment that may still be under another name.
+    pub(crate) pending: Option<Pending>,
 }
 
 impl Manifest {

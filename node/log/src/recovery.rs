@@ -84,13 +84,17 @@ pub(crate) fn recover(
     config: Config,
     clean: bool,
 ) -> Result<(Log, Recovered), RecoverError> {
+    let stored = Manifest::read(&folder)?;
+    if let Sealed::Intact(Manifest { pending: Some(pending), .. }) = &stored {
+        pending.publish(&folder)?;
+    }
     let names = names_in(&folder.path)?;
     let files = candidates(&folder, &names)?;
     let first = files.keys().next().copied().unwrap_or_default();
-    let unlisted = Manifest { start: first, recovery_point: first, segments: Vec::new() };
+    let unlisted = Manifest { start: first, recovery_point: first, ..Manifest::default() };
     let newest_state = Kind::State.among(&names).last().copied();
     let mut report = Recovered::default();
-    let manifest = match Manifest::read(&folder)? {
+    let manifest = match stored {
         Sealed::Intact(manifest) => {
             folder.anchored.store(true, SeqCst);
             manifest
@@ -114,11 +118,13 @@ pub(crate) fn recover(
 
     let mut recovery = Recovery { log: Log::new(folder, config), files, report, last_file: first };
     let unscanned = recovery.adopt(&manifest)?;
+    recovery.log.cleaned = manifest.cleaned;
     recovery.scan(unscanned)?;
     recovery.sweep(&names)?;
 
     let Recovery { mut log, mut report, last_file, .. } = recovery;
     let end = log.end_offset();
+    log.cleaned.truncate(end);
     if end < synced_end || (clean && report.dropped_bytes > 0) {
         let path = log.folder.file(last_file, Kind::Batches);
         report.lost_synced_data = Some(Loss { path, offsets: end..synced_end.max(end) });
@@ -238,13 +244,14 @@ impl Recovery {
         Ok(size == file.len)
     }
 
-    fn add_intact(&self, segment: &mut Segment, len: u64) -> Result<(), ReadError> {
+    fn add_intact(&mut self, segment: &mut Segment, len: u64) -> Result<(), ReadError> {
         let known = segment.summary;
         let file =
             Segment { summary: Summary { size: len, ..known }, handle: segment.handle.clone() };
         let mut scanner = Scanner::open(&file, known.size)?.expecting(known.next);
         while let Some(batch) = scanner.next()? {
             scanner.verify(&batch)?;
+            self.log.cleaned.observe(segment.summary.next, &batch);
             segment.add(&batch, self.log.config.index_interval_bytes);
         }
         Ok(())

@@ -158,11 +158,17 @@ impl<'a> Scanner<'a> {
         header: &BatchHeader,
         visit: impl FnMut(Offset, i64),
     ) -> Result<(), Stop> {
+        let visited = self.batch(header)?.for_each_timestamp(visit);
+        Ok(visited.map_err(|cause| self.damaged(cause))?)
+    }
+
+    /// The current batch, with its CRC checked.
+    pub(crate) fn batch(&mut self, header: &BatchHeader) -> Result<Batch<'_>, Stop> {
         // Only an intact length may decide how much memory is taken.
         self.verify(header)?;
-        let batch = Batch::parse(self.bytes(self.start, header.size, false)?);
-        let visited = batch.and_then(|batch| batch.for_each_timestamp(visit));
-        Ok(visited.map_err(|cause| self.damaged(cause))?)
+        self.bytes(self.start, header.size, false)?;
+        let bytes = &self.buffer[(self.start - self.buffer_position) as usize..];
+        Ok(Batch::parse(bytes).map_err(|cause| self.damaged(cause))?)
     }
 
     /// At least `len` bytes from `position`, which must all lie within the segment.

@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 use millrace_wire::Offset;
-use millrace_wire::batch::BatchHeader;
+use millrace_wire::batch::{BatchHeader, Marker};
 
 use crate::durable::{self, Flush, Magic, Sealed, Staged};
 use crate::error::IoError;
@@ -26,7 +26,9 @@ impl Log {
     pub fn replay(&self) -> Result<Replay, ReadError> {
         let offsets = if self.on_disk { offsets(&self.folder)? } else { Vec::new() };
         let (mut state, mut from) = (None, Offset(0));
-        for offset in offsets.into_iter().rev().filter(|offset| *offset <= self.end_offset()) {
+        // An older state may have a transaction open whose marker is gone.
+        let usable = self.forgotten_offset()..=self.end_offset();
+        for offset in offsets.into_iter().rev().filter(|offset| usable.contains(offset)) {
             let parse = |payload: &[u8]| {
                 payload.strip_prefix(&offset.0.to_be_bytes()).map(Bytes::copy_from_slice)
             };
@@ -47,15 +49,20 @@ impl Replay {
         self.state.as_deref()
     }
 
-    /// Shows `each` every stored batch after the state, also below the start offset.
-    /// Blocks on the disk.
-    pub fn for_each(self, mut each: impl FnMut(&BatchHeader)) -> Result<(), ReadError> {
+    /// Shows `each` every stored batch after the state, also below the start offset, and the marker
+    /// that it holds. Blocks on the disk.
+    pub fn for_each(
+        self,
+        mut each: impl FnMut(&BatchHeader, Option<Marker>),
+    ) -> Result<(), ReadError> {
         for segment in &self.segments {
             let position = segment.position_before(self.from, Wait::Allowed)?;
             let mut scanner = Scanner::open(segment, position)?;
             while let Some(batch) = scanner.next()? {
                 if batch.next_offset() > self.from {
-                    each(&batch);
+                    let marker =
+                        if batch.is_control() { scanner.batch(&batch)?.marker() } else { None };
+                    each(&batch, marker);
                 }
             }
         }

@@ -59,6 +59,7 @@ impl Log {
         }
         self.create_folder()?;
         let doomed = self.detach(0);
+        self.cleaned.forgotten = Offset(0);
         self.retreat(start, start, None)?;
         self.folder.guard(|| self.cut_files(doomed, None))
     }
@@ -107,6 +108,7 @@ impl Log {
         self.size_bytes = self.segments.iter().map(|segment| segment.summary.size).sum();
         (self.start, self.written.offset) = (start, end);
         self.synced.offset = self.synced.offset.min(end);
+        self.cleaned.truncate(end);
         self.folder.guard(|| states::remove_above(&self.folder, newest_state))?;
         let checkpointed = self.checkpoint_job(None).run();
         self.finish_checkpoint(checkpointed)

@@ -47,6 +47,9 @@ pub struct Image {
     /// Under `None`, the defaults for every broker.
     pub(crate) broker_configs: Arc<BTreeMap<Option<BrokerId>, Configs>>,
     next_producer_id: i64,
+    group_configs: OrdMap<String, Configs>,
+    topics_revision: u64,
+    topic_removals: u64,
 }
 
 impl Image {
@@ -116,6 +119,23 @@ impl Image {
         .unwrap_or(&NO_CONFIGS)
     }
 
+    pub fn group_configs(&self, group: &str) -> &Configs {
+        self.group_configs.get(group).unwrap_or(&NO_CONFIGS)
+    }
+
+    pub fn configured_groups(&self) -> impl ExactSizeIterator<Item = &String> {
+        self.group_configs.keys()
+    }
+
+    /// Rises whenever a topic comes, grows or goes.
+    pub fn topics_revision(&self) -> u64 {
+        self.topics_revision
+    }
+
+    pub fn topic_removals(&self) -> u64 {
+        self.topic_removals
+    }
+
     /// The topic whose name differs from `name` only in `.` and `_`.
     pub(crate) fn topic_colliding_with(&self, name: &str) -> Option<&Arc<str>> {
         let folded = topic_name::folded(name);
@@ -160,10 +180,18 @@ impl Image {
                 self.topic_ids.remove(&topic.name);
                 self.dotted.remove(&topic_name::folded(&topic.name));
                 self.partition_count -= topic.partitions.len();
+                self.topics_revision += 1;
+                self.topic_removals += 1;
             }
             Record::Partition(id, partition) => self.put_partition(*id, partition),
             Record::Configs(owner, configs) => self.put_configs(*owner, configs.clone()),
             &Record::ProducerIds { next } => self.next_producer_id = next,
+            Record::GroupConfigs(group, configs) if configs.is_empty() => {
+                _ = self.group_configs.remove(group)
+            }
+            Record::GroupConfigs(group, configs) => {
+                _ = self.group_configs.insert(group.clone(), configs.clone())
+            }
         }
     }
 
@@ -180,6 +208,7 @@ impl Image {
             assert_eq!(id.index as usize, partitions.len(), "partitions are added in order");
             partitions.push(partition);
             self.partition_count += 1;
+            self.topics_revision += 1;
         }
     }
 

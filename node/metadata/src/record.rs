@@ -41,4 +41,6 @@ pub enum Record {
     ProducerIds {
         next: i64,
     },
+    /// Replaces all of a group's configs.
+    GroupConfigs(String, Configs),
 }

@@ -27,9 +27,12 @@ pub fn check(name: &str) -> Result<(), InvalidName> {
     }
 }
 
+pub const CONSUMER_OFFSETS: &str = "__consumer_offsets";
+pub const TRANSACTION_STATE: &str = "__transaction_state";
+
 /// Whether the brokers own the topic, so that clients may not write to it.
 pub fn is_internal(name: &str) -> bool {
-    matches!(name, "__consumer_offsets" | "__transaction_state")
+    matches!(name, CONSUMER_OFFSETS | TRANSACTION_STATE)
 }
 
 /// The name as metric systems see it, which do not tell `.` from `_`.

@@ -19,5 +19,5 @@ mod types;
 pub use client::Unavailable;
 pub use node::{Config, Quorum, Seed, StartError};
 pub use roll_call::MissingVoters;
-pub use rpc::{ConnectError, Inbound};
+pub use rpc::{CallError, ConnectError, Inbound, Peer, Purpose, answer_calls};
 pub use types::{Applied, Description, Member, NodeId};

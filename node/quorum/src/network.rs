@@ -22,7 +22,9 @@ use tokio::runtime::Handle;
 use tokio::sync::mpsc;
 
 use crate::node::Seed;
-use crate::rpc::{Answer, Call, CallError, ConnectError, Identity, Peer, RaftCall};
+use crate::rpc::{
+    Answer, Call, CallError, ConnectError, Identity, NodePeer as Peer, Purpose, RaftCall,
+};
 use crate::types::{Applied, NodeId, Raft, Types};
 
 const PATIENCE: Duration = Duration::from_secs(3);
@@ -75,7 +77,7 @@ impl Network {
     }
 
     fn new_peer(&self, address: &Address, patience: Duration) -> Peer {
-        Peer::spawn(&self.runtime, self.identity.clone(), address.clone(), patience)
+        Peer::spawn(&self.runtime, self.identity.clone(), address.clone(), Purpose::Calls, patience)
     }
 
     /// The node's address in the latest membership, or else `stored`; and the configured one, if

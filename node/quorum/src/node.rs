@@ -235,6 +235,22 @@ impl Quorum {
         Ok((stream, node.broker))
     }
 
+    /// A way to call the coordinators and partitions at `address`. It runs on the calling runtime.
+    pub fn coordination_peer<C, A>(&self, address: Address, patience: Duration) -> rpc::Peer<C, A>
+    where
+        C: serde::Serialize + Send + 'static,
+        A: serde::de::DeserializeOwned + Send + 'static,
+    {
+        let runtime = tokio::runtime::Handle::current();
+        rpc::Peer::spawn(
+            &runtime,
+            self.0.identity.clone(),
+            address,
+            Purpose::Coordination,
+            patience,
+        )
+    }
+
     /// Resolves, with the cause, if Raft stops for good.
     pub async fn failed(&self) -> String {
         let mut metrics = self.0.raft.server_metrics();

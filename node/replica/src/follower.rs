@@ -55,6 +55,7 @@ impl Replica {
             leader_epoch: self.partition.leader_epoch,
             broker_epoch,
             round: following.round,
+            start: self.span.start,
             end: self.span.end,
             last_epoch: self.history.epochs.last(),
             stored: self.stored,
@@ -91,7 +92,7 @@ impl Replica {
         if let Role::Follower(following) = &mut self.role {
             following.accepted = true;
         }
-        self.high_watermark = self.high_watermark.max(push.high_watermark.min(self.span.end));
+        self.set_high_watermark(self.high_watermark.max(push.high_watermark.min(self.span.end)));
         push.start.min(self.high_watermark)
     }
 
@@ -131,9 +132,10 @@ impl Replica {
             Repair::Reset(start, epoch) => self.history.epochs = Epochs::before(start, epoch),
         }
         self.history.producers = rebuilt.producers;
+        self.history.transactions = rebuilt.transactions;
         self.span = span;
         self.stored = self.stored.clamp(span.start, span.end);
         // It falls only after an election that was reported as a possible loss.
-        self.high_watermark = self.high_watermark.clamp(span.start, span.end);
+        self.set_high_watermark(self.high_watermark.clamp(span.start, span.end));
     }
 }

@@ -1,17 +1,19 @@
-//! All that a replica derives from the headers of its batches.
+//! All that a replica derives from the headers of its batches, and from its markers.
 
 use millrace_wire::Offset;
-use millrace_wire::batch::BatchHeader;
+use millrace_wire::batch::{BatchHeader, Marker};
 use serde::{Deserialize, Serialize};
 
 use crate::epochs::Epochs;
 use crate::producers::Producers;
+use crate::transactions::Transactions;
 
 /// A fold over the log. A stored copy, and the headers after it, rebuild it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct History {
     pub(crate) epochs: Epochs,
     pub(crate) producers: Producers,
+    pub(crate) transactions: Transactions,
 }
 
 impl History {
@@ -24,8 +26,20 @@ impl History {
         history
     }
 
-    pub fn observe(&mut self, batch: &BatchHeader, now_ms: i64) {
+    /// Notes that compaction has removed every aborted record before `offset`.
+    pub fn compacted(&mut self, offset: Offset) {
+        self.transactions.forget_before(offset);
+    }
+
+    /// `marker` is what the batch holds, if it is one.
+    pub fn observe(&mut self, batch: &BatchHeader, marker: Option<Marker>, now_ms: i64) {
         self.epochs.observe(batch.leader_epoch, batch.base_offset);
-        self.producers.observe(batch, now_ms);
+        if let Some(marker) = marker {
+            if let Some(first) = self.producers.observe_marker(batch, marker, now_ms) {
+                self.transactions.end(marker.producer_id, first, batch.base_offset, marker.commit);
+            }
+        } else if self.producers.observe(batch, now_ms) {
+            self.transactions.begin(batch.base_offset);
+        }
     }
 }

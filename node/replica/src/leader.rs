@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use millrace_metadata::Partition;
 use millrace_metadata::controller::IsrChange;
-use millrace_wire::batch::BatchHeader;
+use millrace_wire::batch::{BatchHeader, Stamp};
 use millrace_wire::{BrokerId, LeaderEpoch, Offset};
 
 use crate::progress::{Progress, Stream};
@@ -52,6 +52,16 @@ impl Leading {
     }
 }
 
+/// What is known about a batch beside its header.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Terms {
+    pub all_acks: bool,
+    /// The batch before it, from the same producer, was turned away and is yet to be sent again.
+    pub follows_refusal: bool,
+    /// The coordinator's record that has this partition in the producer's transaction.
+    pub enlisted: Option<Stamp>,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Admission {
     Append,
@@ -92,14 +102,16 @@ pub enum Answer {
 }
 
 impl Replica {
-    /// Decides on a batch from a client. `follows_refusal` says that the batch before it, from the
-    /// same producer, was turned away and is yet to be sent again.
-    pub fn admit(
-        &self,
-        batch: &BatchHeader,
-        all_acks: bool,
-        follows_refusal: bool,
-    ) -> Result<Admission, NotAdmitted> {
+    /// Decides on a batch from a client.
+    pub fn admit(&self, batch: &BatchHeader, terms: Terms) -> Result<Admission, NotAdmitted> {
+        self.check_writable(terms.all_acks)?;
+        // A producer's first batch may be on its way to a former leader.
+        let may_be_astray = terms.follows_refusal || self.partition.leader_epoch > LeaderEpoch(0);
+        let earlier = self.history.producers.check(batch, may_be_astray, terms.enlisted)?;
+        Ok(earlier.map_or(Admission::Append, Admission::Duplicate))
+    }
+
+    pub fn check_writable(&self, all_acks: bool) -> Result<(), NotAdmitted> {
         if !self.is_leader() {
             return Err(NotAdmitted::NotLeader);
         }
@@ -107,10 +119,7 @@ impl Replica {
             let (in_sync, needed) = (self.partition.isr.len(), self.partition.min_isr);
             return Err(NotAdmitted::TooFewReplicas { in_sync, needed });
         }
-        // A producer's first batch may be on its way to a former leader.
-        let may_be_astray = follows_refusal || self.partition.leader_epoch > LeaderEpoch(0);
-        let earlier = self.history.producers.check(batch, may_be_astray)?;
-        Ok(earlier.map_or(Admission::Append, Admission::Duplicate))
+        Ok(())
     }
 
     /// The fate of an `acks=all` write that was admitted in `epoch` and ends at `end`.
@@ -161,14 +170,16 @@ impl Replica {
             .awaited(&self.partition)
             .try_fold(self.stored, |lowest, follower| Some(lowest.min(follower.stored?)));
         // Consumers may already have read everything below the old mark.
-        self.high_watermark = self.high_watermark.max(everywhere.unwrap_or_default());
+        if let Some(offset) = everywhere.filter(|&offset| offset > self.high_watermark) {
+            self.set_high_watermark(offset);
+        }
     }
 
     pub fn on_follow(&mut self, from: BrokerId, follow: Follow, now: Instant) -> Answer {
         if follow.leader_epoch > self.partition.leader_epoch {
             return Answer::Early;
         }
-        let correction = self.compare(&follow);
+        let (mut correction, reset) = (self.compare(&follow), self.correction(follow.round, None));
         let Role::Leader(leading) = &mut self.role else { return Answer::Stale };
         if follow.leader_epoch < self.partition.leader_epoch {
             return Answer::Stale;
@@ -177,6 +188,11 @@ impl Replica {
         let caller = Some((follow.broker_epoch, follow.round));
         if caller <= follower.caller {
             return Answer::Stale;
+        }
+        if follow.start == follow.end && follow.end <= self.span.start {
+            follower.refill = Some((follow.broker_epoch, self.forgotten));
+        } else if follower.would_miss_deletions(follow.broker_epoch, follow.end, self.forgotten) {
+            correction = Some(reset);
         }
         if correction.is_some()
             || follower.caller.is_some_and(|(old, _)| old != follow.broker_epoch)
@@ -235,14 +251,15 @@ impl Replica {
         }
     }
 
-    /// What a follower has not been sent yet, if anything. An error says that retention has passed
-    /// it, and ends its stream.
+    /// What a follower has not been sent yet, if anything. An error says that retention or
+    /// compaction has passed it, and ends its stream.
     pub fn next_push(&mut self, to: BrokerId) -> Result<Option<Push>, Correction> {
         let Role::Leader(leading) = &mut self.role else { return Ok(None) };
         let Some(follower) = leading.follower(to) else { return Ok(None) };
         let Some(Stream { round, sent, told }) = follower.stream else { return Ok(None) };
         let (leader_epoch, start) = (self.partition.leader_epoch, self.span.start);
-        if sent < start {
+        let is_passed = |(process, _)| follower.would_miss_deletions(process, sent, self.forgotten);
+        if sent < start || follower.caller.is_some_and(is_passed) {
             follower.stream = None;
             return Err(self.correction(round, None));
         }

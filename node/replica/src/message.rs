@@ -16,6 +16,7 @@ pub struct Follow {
     pub broker_epoch: BrokerEpoch,
     /// Rises with every `Follow` of one process in one leader epoch.
     pub round: u32,
+    pub start: Offset,
     pub end: Offset,
     pub last_epoch: Option<LeaderEpoch>,
     /// As in [`Ack`].

@@ -1,9 +1,10 @@
-//! What a partition remembers of its idempotent producers, to keep their batches single and in order.
+//! What a partition remembers of its producers, to keep their batches single, in order, and in the
+//! transaction that they were meant for.
 
 use std::collections::{BTreeMap, VecDeque};
 
 use millrace_wire::Offset;
-use millrace_wire::batch::BatchHeader;
+use millrace_wire::batch::{BatchHeader, Marker, Stamp};
 use serde::{Deserialize, Serialize};
 
 /// The most requests that an idempotent producer may have in flight.
@@ -35,6 +36,22 @@ pub enum SequenceError {
     StaleEpoch { sent: i16, seen: i16 },
     #[error("the batch has sequence {sent}, and the partition expects {expected}")]
     OutOfOrder { sent: i32, expected: i32 },
+    #[error("the partition is not part of a transaction that the producer has open")]
+    NotEnlisted,
+    #[error("the producer has a transaction open, and the batch is not part of it")]
+    OutsideTransaction,
+}
+
+/// What a partition knows of one producer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ProducerState {
+    pub id: i64,
+    pub epoch: i16,
+    /// The last sequence of its last batch in this epoch, and where that went.
+    pub last_batch: Option<(i32, Written)>,
+    pub last_marker: Option<(Stamp, Written)>,
+    /// Where its open transaction starts.
+    pub open: Option<Offset>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -49,8 +66,26 @@ struct Producer {
     epoch: i16,
     /// By the broker's clock: a producer that sends old timestamps is not idle.
     seen_ms: i64,
-    /// Oldest first, and never empty.
+    /// Of this epoch, oldest first.
     batches: VecDeque<Recent>,
+    open: Option<Offset>,
+    last_marker: Option<(Stamp, Written)>,
+}
+
+impl Producer {
+    fn last_write(&self) -> Option<Offset> {
+        let marker = self.last_marker.map(|(_, written)| written.end);
+        self.batches.back().map(|last| last.written.end).max(marker)
+    }
+
+    /// Moves it to `epoch`, unless it is past that.
+    fn renew(&mut self, epoch: i16, now_ms: i64) {
+        if epoch > self.epoch {
+            self.epoch = epoch;
+            self.batches.clear();
+        }
+        self.seen_ms = now_ms;
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -69,17 +104,21 @@ impl Producers {
         &self,
         batch: &BatchHeader,
         may_be_astray: bool,
+        enlisted: Option<Stamp>,
     ) -> Result<Option<Written>, SequenceError> {
         let sent = batch.base_sequence;
-        let expected = match self.by_id.get(&batch.producer_id) {
-            None if batch.producer_id >= 0 && may_be_astray && !self.incomplete => 0,
-            None => sent,
+        let known = self.by_id.get(&batch.producer_id);
+        let expected = match known {
             Some(known) if batch.producer_epoch < known.epoch => {
                 return Err(SequenceError::StaleEpoch {
                     sent: batch.producer_epoch,
                     seen: known.epoch,
                 });
             }
+            // The brokers' own batches have no sequence.
+            _ if sent < 0 => sent,
+            None if may_be_astray && batch.producer_id >= 0 && !self.incomplete => 0,
+            None => sent,
             Some(known) if batch.producer_epoch > known.epoch => 0,
             Some(known) => {
                 let sequences = (sent, batch.last_sequence());
@@ -93,29 +132,91 @@ impl Producers {
                     .map_or(0, |last| last.last_sequence.checked_add(1).unwrap_or(0))
             }
         };
-        if sent == expected { Ok(None) } else { Err(SequenceError::OutOfOrder { sent, expected }) }
+        // The coordinator's word is void once a later decision of its own has arrived.
+        let decided = known.and_then(|known| known.last_marker).map(|(stamp, _)| stamp);
+        if self.would_begin(batch) && enlisted <= decided {
+            Err(SequenceError::NotEnlisted)
+        } else if !batch.is_transactional() && known.is_some_and(|known| known.open.is_some()) {
+            Err(SequenceError::OutsideTransaction)
+        } else if sent != expected {
+            Err(SequenceError::OutOfOrder { sent, expected })
+        } else {
+            Ok(None)
+        }
     }
 
-    pub(crate) fn observe(&mut self, batch: &BatchHeader, now_ms: i64) {
-        if batch.producer_id < 0 {
-            return;
+    pub(crate) fn would_begin(&self, batch: &BatchHeader) -> bool {
+        let continues =
+            |known: &Producer| known.open.is_some() && known.epoch == batch.producer_epoch;
+        batch.is_transactional() && !self.by_id.get(&batch.producer_id).is_some_and(continues)
+    }
+
+    /// `Some` if this marker, or a later one, is in the log.
+    pub(crate) fn check_marker(&self, marker: &Marker) -> Option<Written> {
+        let (stamp, written) = self.by_id.get(&marker.producer_id)?.last_marker?;
+        (marker.decided <= stamp).then_some(written)
+    }
+
+    /// Returns whether the batch begins a transaction.
+    pub(crate) fn observe(&mut self, batch: &BatchHeader, now_ms: i64) -> bool {
+        if batch.producer_id < 0 || batch.is_control() {
+            return false;
         }
-        if self.by_id.len() >= PRODUCERS_MAX {
+        let producer = self.entry(batch.producer_id);
+        producer.renew(batch.producer_epoch, now_ms);
+        if batch.base_sequence >= 0 {
+            if producer.batches.len() == BATCHES_KEPT {
+                producer.batches.pop_front();
+            }
+            producer.batches.push_back(Recent {
+                first_sequence: batch.base_sequence,
+                last_sequence: batch.last_sequence(),
+                written: batch.into(),
+            });
+        }
+        // Compaction leaves empty batches, which may outlive their transaction's marker.
+        let begins = batch.is_transactional() && batch.record_count > 0 && producer.open.is_none();
+        if begins {
+            producer.open = Some(batch.base_offset);
+        }
+        begins
+    }
+
+    /// Returns the start of the transaction that the marker ends, if that has records here.
+    pub(crate) fn observe_marker(
+        &mut self,
+        batch: &BatchHeader,
+        marker: Marker,
+        now_ms: i64,
+    ) -> Option<Offset> {
+        let producer = self.entry(marker.producer_id);
+        producer.renew(marker.producer_epoch, now_ms);
+        producer.last_marker = Some((marker.decided, batch.into()));
+        producer.open.take()
+    }
+
+    fn entry(&mut self, id: i64) -> &mut Producer {
+        if self.by_id.len() >= PRODUCERS_MAX && !self.by_id.contains_key(&id) {
             self.forget_the_idlest();
         }
-        let producer = self.by_id.entry(batch.producer_id).or_default();
-        if producer.epoch != batch.producer_epoch {
-            producer.epoch = batch.producer_epoch;
-            producer.batches.clear();
-        } else if producer.batches.len() == BATCHES_KEPT {
-            producer.batches.pop_front();
-        }
-        producer.seen_ms = now_ms;
-        producer.batches.push_back(Recent {
-            first_sequence: batch.base_sequence,
-            last_sequence: batch.last_sequence(),
-            written: batch.into(),
-        });
+        self.by_id.entry(id).or_default()
+    }
+
+    pub(crate) fn states(&self) -> impl Iterator<Item = ProducerState> {
+        self.by_id.iter().map(|(&id, producer)| ProducerState {
+            id,
+            epoch: producer.epoch,
+            last_batch: producer.batches.back().map(|last| (last.last_sequence, last.written)),
+            last_marker: producer.last_marker,
+            open: producer.open,
+        })
+    }
+
+    pub(crate) fn remembered(&self) -> impl Iterator<Item = Offset> {
+        self.by_id.values().flat_map(|producer| {
+            let marker = producer.last_marker.map(|(_, written)| written.base);
+            producer.batches.iter().map(|recent| recent.written.base).chain(marker)
+        })
     }
 
     pub(crate) fn mark_incomplete(&mut self) {
@@ -123,17 +224,19 @@ impl Producers {
     }
 
     pub(crate) fn expire(&mut self, idle_since_ms: i64) {
-        let before = self.by_id.len();
-        self.by_id.retain(|_, producer| producer.seen_ms >= idle_since_ms);
-        self.incomplete |= self.by_id.len() < before;
+        self.forget(|producer| producer.seen_ms < idle_since_ms);
     }
 
     /// Forgets a tenth at a time, so that the search is rare.
     fn forget_the_idlest(&mut self) {
-        let last_write = |producer: &Producer| producer.batches.back().map(|last| last.written.end);
-        let mut writes: Vec<_> = self.by_id.values().map(last_write).collect();
+        let mut writes: Vec<_> = self.by_id.values().map(Producer::last_write).collect();
         let oldest_kept = *writes.select_nth_unstable(PRODUCERS_MAX / 10).1;
-        self.by_id.retain(|_, producer| last_write(producer) >= oldest_kept);
-        self.incomplete = true;
+        self.forget(|producer| producer.last_write() < oldest_kept);
+    }
+
+    fn forget(&mut self, idle: impl Fn(&Producer) -> bool) {
+        let before = self.by_id.len();
+        self.by_id.retain(|_, producer| producer.open.is_some() || !idle(producer));
+        self.incomplete |= self.by_id.len() < before;
     }
 }

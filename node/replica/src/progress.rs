@@ -24,6 +24,9 @@ pub(crate) struct Progress {
     /// What that process has acknowledged in this leader epoch.
     pub(crate) stored: Option<Offset>,
     pub(crate) start: Offset,
+    /// The process that has copied from this leader ever since its log was empty, and how far this
+    /// leader had forgotten then.
+    pub(crate) refill: Option<(BrokerEpoch, Offset)>,
     /// The latest time of which it is known that the follower has all that the leader had then.
     caught_up_at: Instant,
     /// The leader's end at a later time. Reaching it moves `caught_up_at` there, so a follower that
@@ -39,9 +42,21 @@ impl Progress {
             stream: None,
             stored: None,
             start: Offset(0),
+            refill: None,
             caught_up_at: now,
             mark: None,
         }
+    }
+
+    /// Whether its log, which ends at `end`, may hold a record whose tombstone or marker the leader
+    /// has `forgotten`. The key would come back, or the transaction never end.
+    pub(crate) fn would_miss_deletions(
+        &self,
+        process: BrokerEpoch,
+        end: Offset,
+        forgotten: Offset,
+    ) -> bool {
+        end < forgotten && self.refill != Some((process, forgotten))
     }
 
     pub(crate) fn before_append(&mut self, leader_end: Offset, now: Instant) {

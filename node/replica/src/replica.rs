@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use millrace_metadata::controller::LogReport;
 use millrace_metadata::{Partition, PartitionId};
-use millrace_wire::batch::BatchHeader;
+use millrace_wire::batch::{BatchHeader, Marker};
 use millrace_wire::{BrokerId, LeaderEpoch, Offset};
 
 use crate::History;
@@ -41,6 +41,8 @@ pub struct Replica {
     pub(crate) stored: Offset,
     pub(crate) high_watermark: Offset,
     pub(crate) history: History,
+    /// Before it, the log may lack tombstones and markers.
+    pub(crate) forgotten: Offset,
     /// The last epoch that this replica led and has left, and what had committed by then.
     pub(crate) former_term: Option<(LeaderEpoch, Offset)>,
 }
@@ -65,8 +67,10 @@ impl Replica {
             stored: span.end,
             high_watermark: high_watermark.clamp(span.start, span.end),
             history,
+            forgotten: Offset(0),
             former_term: None,
         };
+        replica.set_high_watermark(replica.high_watermark);
         replica.take_role(now);
         replica.advance_high_watermark();
         replica
@@ -109,7 +113,13 @@ impl Replica {
     }
 
     /// Notes a batch that the log has taken, as leader or as follower.
-    pub fn appended(&mut self, batch: &BatchHeader, now: Instant, now_ms: i64) {
+    pub fn appended(
+        &mut self,
+        batch: &BatchHeader,
+        marker: Option<Marker>,
+        now: Instant,
+        now_ms: i64,
+    ) {
         assert!(batch.base_offset >= self.span.end, "a log only grows at its end");
         if let Role::Leader(leading) = &mut self.role {
             for follower in &mut leading.followers {
@@ -117,7 +127,7 @@ impl Replica {
             }
         }
         self.span.end = batch.next_offset();
-        self.history.observe(batch, now_ms);
+        self.history.observe(batch, marker, now_ms);
     }
 
     /// Notes that all before `offset` is as durable as the topic demands.
@@ -132,6 +142,12 @@ impl Replica {
         assert!(start <= self.high_watermark, "only committed records are deleted");
         self.span.start = self.span.start.max(start);
         self.history.epochs.forget_before(self.span.start);
+        self.history.transactions.forget_before(self.span.start);
+    }
+
+    pub(crate) fn set_high_watermark(&mut self, offset: Offset) {
+        self.high_watermark = offset;
+        self.history.transactions.settle(offset);
     }
 
     pub fn expire_producers(&mut self, idle_since_ms: i64) {

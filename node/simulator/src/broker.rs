@@ -8,13 +8,14 @@ use millrace_metadata::controller::{
     ChangeIsr, Drain, Heartbeat, Register, Registration, Reply, Request,
 };
 use millrace_metadata::{Address, BrokerEpoch, Image, METADATA_VERSION, PartitionId};
-use millrace_replica::{Ack, Admission, Commit, Follow, NotAdmitted, Replica};
+use millrace_replica::{Ack, Admission, Commit, Follow, NotAdmitted, Replica, Terms};
 use millrace_wire::batch::BatchHeader;
 use millrace_wire::{BrokerId, LeaderEpoch, Offset, Uuid};
 
+use crate::coordination::Shards;
 use crate::disk::Disk;
 use crate::network::{Event, Message, Node, Port};
-use crate::scenario::{LAG_MAX, TICK};
+use crate::scenario::{LAG_MAX, TICK, TOPIC, Workload};
 use crate::world::Around;
 
 pub(crate) struct Broker {
@@ -41,6 +42,7 @@ pub(crate) struct Process {
     pub(crate) acked: BTreeMap<PartitionId, Ack>,
     /// Writes that wait for their commit: partition, epoch, end and content.
     unanswered: Vec<(PartitionId, LeaderEpoch, Offset, u32)>,
+    pub(crate) shards: Shards,
     pub(crate) paused_until: Duration,
     pub(crate) draining: bool,
     syncing: bool,
@@ -73,6 +75,7 @@ impl Broker {
             early: BTreeMap::new(),
             acked: BTreeMap::new(),
             unanswered: Vec::new(),
+            shards: Shards::default(),
             paused_until: Duration::ZERO,
             draining: false,
             syncing: false,
@@ -104,6 +107,9 @@ impl Broker {
             }
             Event::Deliver { message: Message::Produce(id, batch), .. } => {
                 process.produce(id, batch, disk, around)
+            }
+            Event::Deliver { from, message: Message::Coordination(message), .. } => {
+                process.coordinate(from, *message, disk, around)
             }
             Event::Deliver { from, message, .. } => process.replicate(from, message, disk, around),
             _ => unreachable!("the world handles the rest"),
@@ -154,6 +160,22 @@ impl Process {
             }
         }
         self.reconnect(around);
+        if around.scenario.workload == Workload::Coordinators {
+            self.group_turn(true, None, disk, around, |groups, turn| groups.on_time(turn));
+            self.tick_transactions(disk, around);
+            let serves = |replica: &Replica| replica.partition().isr.contains(&broker);
+            let topic = self.seen.1.topic_id(TOPIC);
+            for (id, replica) in
+                self.replicas.iter().filter(|(id, it)| Some(id.topic) == topic && serves(it))
+            {
+                around.audit.read_committed(
+                    *id,
+                    replica,
+                    &disk.logs[id],
+                    around.network.rng.i64(0..5),
+                );
+            }
+        }
     }
 
     fn sync(&mut self, disk: &mut Disk) {
@@ -205,6 +227,7 @@ impl Process {
                 self.follow(id, around);
             }
         }
+        self.follow_leaderships(disk, around);
         for ((id, _), (from, follow)) in std::mem::take(&mut self.early) {
             self.replicate(from, Message::Follow(id, follow), disk, around);
         }
@@ -223,11 +246,13 @@ impl Process {
         };
         let all_acks = batch.producer_id >= 0;
         let leader_epoch = replica.partition().leader_epoch;
-        let end = match replica.admit(&batch, all_acks, true) {
+        let end = match replica
+            .admit(&batch, Terms { all_acks, follows_refusal: true, enlisted: None })
+        {
             Ok(Admission::Append) => {
                 let stored = BatchHeader { base_offset: log.end(), leader_epoch, ..batch };
                 log.push(stored);
-                replica.appended(&stored, around.network.now(), 0);
+                replica.appended(&stored, None, around.network.now(), 0);
                 log.end()
             }
             Ok(Admission::Duplicate(written)) => {
@@ -261,6 +286,7 @@ impl Process {
             around.ledger.observe(*id, self.port, replica, log);
         }
         self.send_records_and_acks(disk, around);
+        self.release(around);
         self.unanswered.retain(|&(id, epoch, end, content)| {
             let commit = self.replicas.get(&id).map(|replica| replica.commit_of(epoch, end));
             if commit == Some(Commit::Done) {

@@ -17,7 +17,10 @@ pub(crate) fn take_over(image: &Image, now: std::time::Instant) -> (Controller, 
         partitions_max: usize::MAX,
         delete_topics: true,
         rebalance_interval: Some(TICK * 50),
-        file: Configs::new(),
+        file: Configs::from(
+            ["offsets.topic", "transaction.state.log"]
+                .map(|topic| (format!("{topic}.num.partitions"), "1".into())),
+        ),
     };
     Controller::take_over(settings, image, Uuid::from_random(1), now)
 }

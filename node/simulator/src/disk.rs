@@ -4,8 +4,60 @@ use std::collections::BTreeMap;
 
 use millrace_metadata::{BrokerEpoch, PartitionId};
 use millrace_replica::{History, Replica, Span};
-use millrace_wire::batch::BatchHeader;
-use millrace_wire::{Offset, Uuid};
+use millrace_wire::batch::{BatchHeader, HEADER_BYTES, Marker, Stamp};
+use millrace_wire::{LeaderEpoch, Offset, Uuid};
+
+const TRANSACTIONAL: i16 = 0x10;
+const CONTROL: i16 = 0x20;
+
+pub(crate) fn batch(content: u32, producer_id: i64, base_sequence: i32) -> BatchHeader {
+    BatchHeader {
+        base_offset: Offset(0),
+        size: HEADER_BYTES,
+        leader_epoch: LeaderEpoch(-1),
+        crc: content,
+        attributes: 0,
+        last_offset_delta: 0,
+        base_timestamp: 0,
+        max_timestamp: 0,
+        producer_id,
+        producer_epoch: 0,
+        base_sequence,
+        record_count: 1,
+    }
+}
+
+pub(crate) fn transactional_batch(
+    content: u32,
+    id: i64,
+    producer_epoch: i16,
+    sequence: i32,
+) -> BatchHeader {
+    BatchHeader { attributes: TRANSACTIONAL, producer_epoch, ..batch(content, id, sequence) }
+}
+
+/// Batches have no body here, so a marker is kept in fields that the rules do not read.
+pub(crate) fn marker_batch(content: u32, marker: Marker) -> BatchHeader {
+    BatchHeader {
+        attributes: TRANSACTIONAL | CONTROL,
+        size: marker.commit.into(),
+        base_timestamp: marker.decided.offset.0,
+        max_timestamp: marker.decided.epoch.0.into(),
+        ..transactional_batch(content, marker.producer_id, marker.producer_epoch, -1)
+    }
+}
+
+pub(crate) fn marker_in(batch: &BatchHeader) -> Option<Marker> {
+    batch.is_control().then_some(Marker {
+        producer_id: batch.producer_id,
+        producer_epoch: batch.producer_epoch,
+        commit: batch.size == 1,
+        decided: Stamp {
+            epoch: LeaderEpoch(batch.max_timestamp as i32),
+            offset: Offset(batch.base_timestamp),
+        },
+    })
+}
 
 #[derive(Clone)]
 pub(crate) struct Disk {
@@ -45,6 +97,10 @@ impl Log {
         self.batches.get(usize::try_from(offset - self.base).ok()?)
     }
 
+    pub(crate) fn batches(&self) -> &[BatchHeader] {
+        &self.batches
+    }
+
     /// Syncs, and stores what the replica has derived.
     pub(crate) fn checkpoint(&mut self, replica: &Replica) {
         self.synced = self.end();
@@ -62,7 +118,7 @@ impl Log {
     pub(crate) fn history(&self) -> History {
         let mut history =
             self.before_base.clone().unwrap_or_else(|| History::starting_at(self.base));
-        self.batches.iter().for_each(|batch| history.observe(batch, 0));
+        self.batches.iter().for_each(|batch| history.observe(batch, marker_in(batch), 0));
         history
     }
 

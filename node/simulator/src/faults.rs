@@ -1,5 +1,6 @@
 //! What goes wrong, and what people do to a cluster meanwhile.
 
+use millrace_metadata::PartitionId;
 use millrace_metadata::controller::{
     AlterConfigs, ConfigChange, ConfigEdit, ConfigTarget, ElectLeaders, Election, Move, Reassign,
     Request,
@@ -8,7 +9,6 @@ use millrace_wire::{BrokerId, Offset, Uuid};
 
 use crate::disk::Disk;
 use crate::network::{Event, Node};
-use crate::scenario::TOPIC;
 use crate::world::World;
 
 #[derive(Clone, Copy, Debug)]
@@ -61,12 +61,14 @@ impl World {
             .flat_map(|(&fault, &weight)| std::iter::repeat_n(fault, weight as usize))
             .collect();
         let Some(&fault) = self.network.rng.choice(&choices) else { return };
-        let index = self.network.rng.i32(0..self.scenario.partitions);
-        let leader =
-            self.image().partitions().nth(index as usize).and_then(|(_, record)| record.leader);
+        let image = self.image().clone();
+        let nth = self.network.rng.i32(0..image.partition_count() as i32);
+        let (partition, record) =
+            image.partitions().nth(nth as usize).expect("there are that many");
+        let leader = record.leader;
         let target =
             leader.filter(|_| self.network.chance(40)).unwrap_or_else(|| self.any_broker());
-        self.trace(format_args!("fault {fault:?} on broker {target}, partition {index}"));
+        self.trace(format_args!("fault {fault:?} on broker {target}, {partition:?}"));
         self.tally.faults += 1;
         match fault {
             Fault::Kill => self.kill(target),
@@ -119,15 +121,15 @@ impl World {
                 let mut brokers: Vec<_> = (0..self.scenario.brokers as i32).map(BrokerId).collect();
                 self.network.rng.shuffle(&mut brokers);
                 brokers.truncate(self.network.rng.usize(2..=4));
-                self.reassign(index, Some(brokers));
+                self.reassign(partition, Some(brokers));
             }
-            Fault::CancelMove => self.reassign(index, None),
+            Fault::CancelMove => self.reassign(partition, None),
             Fault::ChangeMinIsr => {
                 let value = self.network.rng.usize(self.scenario.min_isr.clone());
                 let edits =
                     vec![("min.insync.replicas".into(), ConfigEdit::Set(value.to_string()))];
                 let change = ConfigChange {
-                    target: ConfigTarget::Topic(TOPIC.into()),
+                    target: ConfigTarget::Topic(self.name_of(partition)),
                     replace: false,
                     edits,
                 };
@@ -136,7 +138,7 @@ impl World {
                     validate_only: false,
                 }));
             }
-            Fault::ElectPreferred => self.elect(Election::Preferred, index),
+            Fault::ElectPreferred => self.elect(Election::Preferred, partition),
         }
     }
 
@@ -157,16 +159,20 @@ impl World {
         self.network.schedule(span, Event::Reconnect(from, to));
     }
 
-    fn reassign(&mut self, index: i32, target: Option<Vec<BrokerId>>) {
-        let moves = vec![Move { topic: TOPIC.into(), index, target }];
+    fn name_of(&self, partition: PartitionId) -> String {
+        self.image().topic(partition.topic).expect("no topic is deleted").name.to_string()
+    }
+
+    fn reassign(&mut self, partition: PartitionId, target: Option<Vec<BrokerId>>) {
+        let moves = vec![Move { topic: self.name_of(partition), index: partition.index, target }];
         self.decide(Request::Reassign(Reassign { moves, allow_new_replication_factor: true }));
     }
 
-    pub(crate) fn elect(&mut self, election: Election, index: i32) {
+    pub(crate) fn elect(&mut self, election: Election, partition: PartitionId) {
         self.unclean_election_ordered = election == Election::Unclean;
         self.decide(Request::ElectLeaders(ElectLeaders {
             election,
-            partitions: vec![(TOPIC.into(), index)],
+            partitions: vec![(self.name_of(partition), partition.index)],
         }));
         self.unclean_election_ordered = false;
     }

@@ -1,5 +1,5 @@
-//! Runs the real controller and replica rules through faults, from a seed: safety at every step,
-//! then progress once all is healed.
+//! Runs the real rules of the controller, the replicas and the coordinators through faults, from a
+//! seed: safety at every step, then progress once all is healed.
 //!
 //! Disks, the network and clients are models. So is Raft: the metadata log is a list of images,
 //! which brokers learn late, and the controller is a node of its own that can be cut off or replaced.
@@ -7,6 +7,7 @@
 
 mod broker;
 mod controller;
+mod coordination;
 mod disk;
 mod faults;
 mod ledger;
@@ -16,9 +17,9 @@ mod replication;
 mod scenario;
 mod world;
 
-pub use scenario::Tally;
+pub use scenario::{Tally, Workload};
 
 /// Runs one seed. With `trace`, every event is printed.
-pub fn run(seed: u64, trace: bool) -> Tally {
-    world::World::new(seed, trace).run()
+pub fn run(workload: Workload, seed: u64, trace: bool) -> Tally {
+    world::World::new(workload, seed, trace).run()
 }

@@ -45,6 +45,7 @@ pub(crate) enum Message {
     /// The batch with this content was acknowledged.
     Produced(PartitionId, u32),
     OutOfOrder(PartitionId, u32),
+    Coordination(Box<crate::coordination::Message>),
 }
 
 #[derive(Clone, Debug)]
@@ -120,11 +121,19 @@ impl Network {
     }
 
     pub(crate) fn send(&mut self, from: Port, to: Port, message: Message) {
+        self.transmit(from, to, message, self.twice_percent);
+    }
+
+    pub(crate) fn send_once(&mut self, from: Port, to: Port, message: Message) {
+        self.transmit(from, to, message, 0);
+    }
+
+    fn transmit(&mut self, from: Port, to: Port, message: Message, twice_percent: u32) {
         if self.cuts.contains(&(from.node, to.node)) || self.chance(self.lost_percent) {
             self.broken.extend([(from.node, to.node), (to.node, from.node)]);
             return;
         }
-        if self.chance(self.twice_percent) {
+        if self.chance(twice_percent) {
             let after = self.span(4000);
             self.schedule(after, Event::Deliver { from, to, message: message.clone() });
         }

@@ -4,16 +4,14 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use millrace_metadata::PartitionId;
-use millrace_wire::batch::{BatchHeader, HEADER_BYTES};
-use millrace_wire::{LeaderEpoch, Offset};
+use millrace_wire::batch::BatchHeader;
 
+use crate::disk;
 use crate::network::{Message, Port};
 use crate::world::Around;
 
 const IN_FLIGHT_MAX: usize = 5;
 const RETRY_AFTER: Duration = Duration::from_millis(300);
-/// How far behind the metadata of a client may be.
-const STALE_IMAGES_MAX: usize = 6;
 
 #[derive(Default)]
 pub(crate) struct Producer {
@@ -71,32 +69,12 @@ impl Producer {
 
     fn batch(&mut self, producer_id: i64, base_sequence: i32) -> BatchHeader {
         self.last_content += 1;
-        BatchHeader {
-            base_offset: Offset(0),
-            size: HEADER_BYTES,
-            leader_epoch: LeaderEpoch(-1),
-            crc: self.last_content,
-            attributes: 0,
-            last_offset_delta: 0,
-            base_timestamp: 0,
-            max_timestamp: 0,
-            producer_id,
-            producer_epoch: 0,
-            base_sequence,
-            record_count: 1,
-        }
+        disk::batch(self.last_content, producer_id, base_sequence)
     }
 }
 
 fn send(partition: PartitionId, batch: BatchHeader, around: &mut Around<'_>) {
-    let behind =
-        if around.network.chance(30) { around.network.rng.usize(..STALE_IMAGES_MAX) } else { 0 };
-    let image = &around.images[(around.images.len() - 1).saturating_sub(behind)];
-    if let Some(leader) = image.partition(partition).and_then(|record| record.leader) {
-        around.network.send(
-            Port::CLIENTS,
-            around.port_of(leader),
-            Message::Produce(partition, batch),
-        );
+    if let Some(leader) = around.supposed_leader(partition) {
+        around.network.send(Port::CLIENTS, leader, Message::Produce(partition, batch));
     }
 }

@@ -5,7 +5,7 @@ use millrace_replica::{Answer, Reaction, Repair};
 use millrace_wire::Offset;
 
 use crate::broker::Process;
-use crate::disk::Disk;
+use crate::disk::{Disk, marker_in};
 use crate::network::{Message, Node, Port};
 use crate::world::Around;
 
@@ -86,7 +86,7 @@ impl Process {
                         );
                         for batch in batches {
                             log.push(batch);
-                            replica.appended(&batch, now, 0);
+                            replica.appended(&batch, marker_in(&batch), now, 0);
                         }
                         let start = replica.took(&push);
                         replica.advance_start(start);

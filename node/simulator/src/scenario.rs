@@ -12,9 +12,19 @@ pub(crate) const FAULTS_FOR: Duration = Duration::from_secs(25);
 pub(crate) const HEALS_WITHIN: Duration = Duration::from_secs(20);
 pub(crate) const TOPIC: &str = "t";
 
+/// What the clients do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Workload {
+    /// Producers write to partitions, with and without idempotence.
+    Records,
+    /// Transactions in both protocols, and a group whose members use both of theirs.
+    Coordinators,
+}
+
 /// Each seed leaves some kinds of trouble out, so that the rest get deeper.
 #[derive(Clone, Debug)]
 pub(crate) struct Scenario {
+    pub(crate) workload: Workload,
     pub(crate) brokers: usize,
     pub(crate) partitions: i32,
     /// The values that `min.insync.replicas` takes.
@@ -32,24 +42,29 @@ pub(crate) struct Scenario {
     pub(crate) fault_interval_ms: u64,
     /// How likely each of `faults::ALL` is.
     pub(crate) weights: Vec<u32>,
+    /// Of a group's members, those that do not speak the classic protocol.
+    pub(crate) consumer_protocol_percent: u32,
 }
 
 impl Scenario {
-    pub(crate) fn draw(rng: &mut Rng, kinds_of_fault: usize) -> Self {
+    pub(crate) fn draw(workload: Workload, rng: &mut Rng, kinds_of_fault: usize) -> Self {
+        let plain = workload == Workload::Records;
         let mut pick = |choices: &[u32]| choices[rng.usize(..choices.len())];
         Self {
+            workload,
             brokers: pick(&[3, 3, 4, 5]) as usize,
             partitions: pick(&[1, 2, 3]) as i32,
             min_isr: [2..=2, 2..=2, 2..=3, 1..=2, 1..=3][pick(&[0, 1, 2, 3, 4]) as usize].clone(),
             syncs_first: pick(&[0, 0, 1]) == 1,
-            reckless: pick(&[0, 0, 0, 1]) == 1,
-            retention: pick(&[0, 0, 1]) == 1,
+            reckless: plain && pick(&[0, 0, 0, 1]) == 1,
+            retention: plain && pick(&[0, 0, 1]) == 1,
             write_percent: pick(&[10, 40, 90]),
             late_percent: pick(&[0, 3, 15]),
             twice_percent: pick(&[0, 3, 15]),
             lost_percent: pick(&[0, 1, 5]),
             fault_interval_ms: pick(&[200, 500, 1200]).into(),
             weights: (0..kinds_of_fault).map(|_| pick(&[0, 1, 2, 6])).collect(),
+            consumer_protocol_percent: if plain { 0 } else { pick(&[0, 50, 100]) },
         }
     }
 }
@@ -69,6 +84,12 @@ pub struct Tally {
     pub truncations: u64,
     pub resets: u64,
     pub moves_finished: u64,
+    pub coordinators_loaded: u64,
+    pub offsets_committed: u64,
+    pub transactions_committed: u64,
+    pub transactions_timed_out: u64,
+    /// Those that would have touched a later transaction or offset.
+    pub late_requests_refused: u64,
 }
 
 impl AddAssign for Tally {
@@ -83,5 +104,10 @@ impl AddAssign for Tally {
         self.truncations += other.truncations;
         self.resets += other.resets;
         self.moves_finished += other.moves_finished;
+        self.coordinators_loaded += other.coordinators_loaded;
+        self.offsets_committed += other.offsets_committed;
+        self.transactions_committed += other.transactions_committed;
+        self.transactions_timed_out += other.transactions_timed_out;
+        self.late_requests_refused += other.late_requests_refused;
     }
 }

@@ -6,19 +6,33 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use fastrand::Rng;
+use millrace_coordinator::Now;
 use millrace_metadata::controller::{
-    Controller, CreateTopics, Election, Layout, NewTopic, Registration, Reply, Request,
+    AlterConfigs, ConfigChange, ConfigEdit, ConfigTarget, Controller, CreateInternalTopic,
+    CreateTopics, Election, InternalTopic, Layout, NewTopic, Registration, Reply, Request,
 };
+use millrace_metadata::topic_name::CONSUMER_OFFSETS;
 use millrace_metadata::{Image, Partition, PartitionId};
+use millrace_replica::Replica;
 use millrace_wire::{BrokerId, Uuid};
 
-use crate::broker::Broker;
+use crate::broker::{Broker, Process};
+use crate::coordination::{self, Audit, Contents};
 use crate::disk::{Disk, Log};
 use crate::ledger::Ledger;
 use crate::network::{Event, Message, Network, Node, Port};
 use crate::producer::Producer;
-use crate::scenario::{FAULTS_FOR, HEALS_WITHIN, Scenario, TICK, TOPIC, Tally};
+use crate::scenario::{FAULTS_FOR, HEALS_WITHIN, Scenario, TICK, TOPIC, Tally, Workload};
 use crate::{controller, faults};
+
+/// How far behind the metadata of a client may be.
+const STALE_IMAGES_MAX: usize = 6;
+
+#[derive(Default)]
+struct Clients {
+    producers: BTreeMap<PartitionId, Producer>,
+    coordinated: coordination::Clients,
+}
 
 pub(crate) struct World {
     pub(crate) scenario: Scenario,
@@ -27,7 +41,9 @@ pub(crate) struct World {
     pub(crate) images: Vec<Arc<Image>>,
     pub(crate) controller: Controller,
     pub(crate) brokers: Vec<Broker>,
-    producers: BTreeMap<PartitionId, Producer>,
+    clients: Clients,
+    contents: Contents,
+    audit: Audit,
     pub(crate) ledger: Ledger,
     pub(crate) tally: Tally,
     /// Brokers that have lost data, until they are in sync again.
@@ -50,6 +66,9 @@ pub(crate) struct Around<'a> {
     pub(crate) images: &'a [Arc<Image>],
     pub(crate) ledger: &'a mut Ledger,
     pub(crate) tally: &'a mut Tally,
+    pub(crate) contents: &'a mut Contents,
+    pub(crate) audit: &'a mut Audit,
+    pub(crate) faulty: bool,
     lives: Vec<u32>,
 }
 
@@ -58,12 +77,24 @@ impl Around<'_> {
     pub(crate) fn port_of(&self, broker: BrokerId) -> Port {
         Port { node: Node::Broker(broker), life: self.lives[broker.0 as usize] }
     }
+
+    /// Who a client takes to be the leader.
+    pub(crate) fn supposed_leader(&mut self, partition: PartitionId) -> Option<Port> {
+        let behind =
+            if self.network.chance(30) { self.network.rng.usize(..STALE_IMAGES_MAX) } else { 0 };
+        let image = &self.images[(self.images.len() - 1).saturating_sub(behind)];
+        Some(self.port_of(image.partition(partition)?.leader?))
+    }
+
+    pub(crate) fn now(&self) -> Now {
+        Now { instant: self.network.now(), unix_ms: self.network.elapsed.as_millis() as i64 }
+    }
 }
 
 impl World {
-    pub(crate) fn new(seed: u64, tracing: bool) -> Self {
+    pub(crate) fn new(workload: Workload, seed: u64, tracing: bool) -> Self {
         let mut rng = Rng::with_seed(seed);
-        let scenario = Scenario::draw(&mut rng, faults::ALL.len());
+        let scenario = Scenario::draw(workload, &mut rng, faults::ALL.len());
         let broker = |id| Broker {
             id: BrokerId(id),
             disk: Disk::new(Uuid::from_random(rng.u128(..))),
@@ -80,7 +111,9 @@ impl World {
             images: vec![Arc::default()],
             controller,
             brokers,
-            producers: BTreeMap::new(),
+            clients: Clients::default(),
+            contents: Contents::default(),
+            audit: Audit::default(),
             ledger: Ledger::default(),
             tally: Tally::default(),
             damaged: BTreeSet::new(),
@@ -108,7 +141,7 @@ impl World {
         self.network.schedule(TICK, Event::Tick(Port::CONTROLLER));
         self.network.schedule(TICK, Event::Tick(Port::CLIENTS));
         self.run_until("the brokers to start", |world| world.all_active());
-        self.create_topic();
+        self.create_topics();
 
         self.network.schedule(TICK, Event::Fault);
         let end = self.network.elapsed + FAULTS_FOR;
@@ -119,15 +152,10 @@ impl World {
         self.trace(format_args!("healing"));
         self.faulty = false;
         self.network.heal();
-        let contents: Vec<_> = self.producers.values().map(Producer::last_content).collect();
-        self.run_until("a new write to be acknowledged on every partition", |world| {
-            world
-                .producers
-                .values()
-                .zip(&contents)
-                .all(|(producer, &old)| producer.last_acknowledged > old)
-        });
-        self.writing = false;
+        match self.scenario.workload {
+            Workload::Records => self.await_records(),
+            Workload::Coordinators => self.await_coordinators(),
+        }
         self.run_until(
             "every replica to be in sync and equal, under its preferred leader",
             |world| {
@@ -135,8 +163,63 @@ impl World {
                     && world.image().partitions().all(|(id, record)| world.is_whole(id, record))
             },
         );
-        self.check_exactly_once();
+        match self.scenario.workload {
+            Workload::Records => self.check_exactly_once(),
+            Workload::Coordinators => self.conclude_audit(),
+        }
         self.tally
+    }
+
+    fn await_records(&mut self) {
+        let contents: Vec<_> =
+            self.clients.producers.values().map(Producer::last_content).collect();
+        self.run_until("a new write to be acknowledged on every partition", |world| {
+            world
+                .clients
+                .producers
+                .values()
+                .zip(&contents)
+                .all(|(producer, &old)| producer.last_acknowledged > old)
+        });
+        self.writing = false;
+    }
+
+    fn await_coordinators(&mut self) {
+        let partitions = self.scenario.partitions;
+        let before = self.audit.progress(partitions);
+        self.run_until("new transactions, and new offsets for every partition", |world| {
+            world.tally.events % 64 == 0
+                && world
+                    .audit
+                    .progress(partitions)
+                    .iter()
+                    .zip(&before)
+                    .all(|(now, before)| now > before)
+        });
+        self.writing = false;
+        self.run_until("every transaction to end and be read", |world| {
+            let mut data =
+                world.image().topic_named(TOPIC).into_iter().flat_map(|topic| topic.indexed());
+            let is_decided = |replica: &Replica| replica.last_stable_offset() == replica.span().end;
+            let mut processes = world.brokers.iter().filter_map(|broker| broker.process.as_ref());
+            world.clients.coordinated.are_at_rest()
+                && processes.all(|process| process.replicas.values().all(is_decided))
+                && data.all(|(id, _)| world.audit.has_read(id, world.ledger.0[&id].end()))
+        });
+    }
+
+    fn conclude_audit(&mut self) {
+        let image = self.image().clone();
+        let record = &image.topic_named(CONSUMER_OFFSETS).expect("it has been made").partitions[0];
+        let coordinator = record.leader.expect("all is healed").0 as usize;
+        let is_current = |process: &Process| {
+            process.seen.1.partitions().any(|(_, it)| it == record) && process.shards.has_groups()
+        };
+        self.run_until("the coordinator to load", |world| {
+            world.brokers[coordinator].process.as_ref().is_some_and(is_current)
+        });
+        let process = self.brokers[coordinator].process.as_ref().expect("it was just seen");
+        self.audit.conclude(&process.shards, &image);
     }
 
     fn run_until(&mut self, what: &str, holds: impl Fn(&Self) -> bool) {
@@ -168,32 +251,76 @@ impl World {
         self.brokers[broker.0 as usize].disk.logs.get(&id)
     }
 
-    fn create_topic(&mut self) {
-        let topic = NewTopic {
+    fn create_topics(&mut self) {
+        let layout = Layout::Counts { partitions: Some(self.scenario.partitions), replicas: None };
+        let topics = vec![NewTopic {
             id: Uuid::from_random(2),
             name: TOPIC.into(),
-            layout: Layout::Counts { partitions: Some(self.scenario.partitions), replicas: None },
-            configs: vec![(
-                "min.insync.replicas".into(),
-                Some(self.scenario.min_isr.start().to_string()),
-            )],
-        };
-        self.decide(Request::CreateTopics(CreateTopics {
-            topics: vec![topic],
+            layout,
+            configs: Vec::new(),
+        }];
+        self.decide(Request::CreateTopics(CreateTopics { topics, validate_only: false }));
+        if self.scenario.workload == Workload::Coordinators {
+            for (topic, id) in InternalTopic::ALL.into_iter().zip(3..) {
+                self.decide(Request::CreateInternalTopic(CreateInternalTopic {
+                    topic,
+                    id: Uuid::from_random(id),
+                }));
+            }
+        }
+        let min_isr = ConfigEdit::Set(self.scenario.min_isr.start().to_string());
+        let changes = self.image().topics().map(|topic| ConfigChange {
+            target: ConfigTarget::Topic(topic.name.to_string()),
+            replace: false,
+            edits: vec![("min.insync.replicas".into(), min_isr.clone())],
+        });
+        self.decide(Request::AlterConfigs(AlterConfigs {
+            changes: changes.collect(),
             validate_only: false,
         }));
-        self.producers =
-            self.image().partitions().map(|(id, _)| (id, Producer::default())).collect();
-        assert_eq!(self.producers.len(), self.scenario.partitions as usize);
+        assert!(self.image().partition_count() >= self.scenario.partitions as usize);
+        match self.scenario.workload {
+            Workload::Records => {
+                self.clients.producers =
+                    self.image().partitions().map(|(id, _)| (id, Producer::default())).collect()
+            }
+            Workload::Coordinators => self.clients.coordinated = coordination::Clients::new(),
+        }
     }
 
     fn with_around<T>(
         &mut self,
-        act: impl FnOnce(&mut [Broker], &mut BTreeMap<PartitionId, Producer>, &mut Around<'_>) -> T,
+        act: impl FnOnce(&mut [Broker], &mut Clients, &mut Around<'_>) -> T,
     ) -> T {
-        let Self { scenario, network, images, ledger, tally, brokers, producers, .. } = self;
-        let lives = brokers.iter().map(|broker| broker.lives).collect();
-        act(brokers, producers, &mut Around { scenario, network, images, ledger, tally, lives })
+        let Self {
+            scenario,
+            network,
+            images,
+            ledger,
+            tally,
+            contents,
+            audit,
+            brokers,
+            clients,
+            faulty,
+            ..
+        } = self;
+        let (lives, faulty) = (brokers.iter().map(|broker| broker.lives).collect(), *faulty);
+        act(
+            brokers,
+            clients,
+            &mut Around {
+                scenario,
+                network,
+                images,
+                ledger,
+                tally,
+                contents,
+                audit,
+                faulty,
+                lives,
+            },
+        )
     }
 
     fn step(&mut self) {
@@ -259,14 +386,17 @@ impl World {
             if record.leader.is_none()
                 && record.replicas.iter().all(|&replica| self.new_disks.contains(&(id, replica)))
             {
-                self.elect(Election::Unclean, id.index);
+                self.elect(Election::Unclean, id);
             }
         }
     }
 
     fn at_clients(&mut self, event: Event) {
         let writing = self.writing;
-        self.with_around(|_, producers, around| match event {
+        self.with_around(|_, Clients { producers, coordinated }, around| match event {
+            Event::Deliver { message: Message::Coordination(message), .. } => {
+                coordinated.receive(*message, around)
+            }
             Event::Deliver { message: Message::Produced(id, content), .. } => {
                 producers.entry(id).or_default().acknowledged(content)
             }
@@ -278,6 +408,7 @@ impl World {
             tick => {
                 around.network.schedule(TICK, tick);
                 producers.iter_mut().for_each(|(&id, producer)| producer.tick(id, writing, around));
+                coordinated.tick(writing, around);
             }
         });
     }

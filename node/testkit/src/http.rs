@@ -1,4 +1,4 @@
-//! Just enough HTTP to ask a broker how it is.
+//! Just enough HTTP to ask a broker how it is, and to drive a Connect worker.
 
 use std::io::{self, Read, Write};
 use std::net::{SocketAddr, TcpStream};
@@ -14,10 +14,21 @@ pub struct Response {
 }
 
 pub fn get(address: SocketAddr, path: &str) -> io::Result<Response> {
+    exchange(address, &format!("GET {path}"), "\r\n")
+}
+
+pub fn put_json(address: SocketAddr, path: &str, body: &serde_json::Value) -> io::Result<Response> {
+    let body = body.to_string();
+    let rest =
+        format!("Content-Type: application/json\r\nContent-Length: {}\r\n\r\n{body}", body.len());
+    exchange(address, &format!("PUT {path}"), &rest)
+}
+
+fn exchange(address: SocketAddr, what: &str, rest: &str) -> io::Result<Response> {
     let mut socket = TcpStream::connect(address)?;
     socket.set_read_timeout(Some(PATIENCE))?;
     // In version 1.0, the body comes in one piece and ends with the connection.
-    socket.write_all(format!("GET {path} HTTP/1.0\r\nHost: {address}\r\n\r\n").as_bytes())?;
+    socket.write_all(format!("{what} HTTP/1.0\r\nHost: {address}\r\n{rest}").as_bytes())?;
     let mut text = String::new();
     socket.read_to_string(&mut text)?;
     parse(&text).ok_or_else(|| io::Error::other(format!("{text:?} is no HTTP response")))

@@ -2,11 +2,13 @@
 
 mod bad_input;
 mod cluster;
+mod compaction;
 mod compression;
 mod configs;
 mod fetch;
 mod fetch_sessions;
 mod fixture;
+mod groups;
 mod http;
 mod idempotence;
 mod life_cycle;
@@ -17,4 +19,5 @@ mod properties;
 mod refused_starts;
 mod retention;
 mod topics;
+mod transactions;
 mod versions;

@@ -127,15 +127,14 @@ fn null_keys_null_values_and_repeated_headers_come_back_as_sent() {
 }
 
 #[test]
-fn a_compacted_topic_refuses_a_record_without_a_key_and_names_it() {
+fn a_compacted_topic_refuses_records_without_a_key_and_names_each() {
     let (_broker, t) = start_with_topic(&["cleanup.policy=compact"]);
     let mut builder = BatchBuilder::new(Compression::None);
     builder.push(now_ms(), Some(b"key"), None, &[]);
-    let refused = t.produce_response(fill(builder.clone(), &["no key"]));
-    assert_eq!(
-        (refused.error_code, refused.record_errors[0].batch_index),
-        (ErrorCode::INVALID_RECORD, 1)
-    );
+    let refused = t.produce_response(fill(builder.clone(), &["no key", "nor here"]));
+    let named: Vec<_> = refused.record_errors.iter().map(|it| it.batch_index).collect();
+    assert_eq!((refused.error_code, named), (ErrorCode::INVALID_RECORD, vec![1, 2]));
+    assert_eq!(t.produce_response(batch(&[""; 10_001])).record_errors.len(), 10_000);
     assert_eq!(t.produce(builder.finish().unwrap()), Ok(0));
 }
 

@@ -12,7 +12,8 @@ const T: Resource<'_> = (TOPIC, "t");
 
 #[test]
 fn every_advertised_version_does_its_job() {
-    let (broker, t) = start_with_topic(&[]);
+    let (broker, client) = start(&QUICK_COORDINATORS);
+    let t = client.create("t", 1, &[]);
     t.write(&["first"]);
     let advertised = t.client.send(&ApiVersionsRequest::default()).api_keys;
     assert_eq!(advertised.len(), ApiKey::ALL.len());
@@ -51,20 +52,32 @@ fn exercise(broker: &Broker, t: &Partition, key: ApiKey, version: i16) {
             assert_eq!(client.metadata("t", true).partitions[0].isr_nodes, [node]);
             // Only in version 0 does an empty list ask for all topics.
             let response = client.send(&metadata::MetadataRequest::default());
-            assert_eq!(response.topics.len(), usize::from(version == 0));
+            assert_eq!(response.topics.is_empty(), version > 0);
             let address = format!("{}:{}", response.brokers[0].host, response.brokers[0].port);
             assert_eq!(address, broker.host().kafka().to_string());
         }
-        ApiKey::FindCoordinator => {
-            let coordinator_keys = vec!["group".into()];
-            let response = client.send(&find_coordinator::FindCoordinatorRequest {
-                key: "group".into(),
-                key_type: 0,
-                coordinator_keys,
-            });
-            let code =
-                response.coordinators.first().map_or(response.error_code, |it| it.error_code);
-            assert_eq!(code, ErrorCode::COORDINATOR_NOT_AVAILABLE);
+        ApiKey::FindCoordinator => assert_eq!(client.coordinator(GROUP_KEY, "g"), node),
+        ApiKey::JoinGroup
+        | ApiKey::SyncGroup
+        | ApiKey::Heartbeat
+        | ApiKey::LeaveGroup
+        | ApiKey::OffsetCommit
+        | ApiKey::OffsetFetch
+        | ApiKey::OffsetDelete
+        | ApiKey::DescribeGroups
+        | ApiKey::ListGroups
+        | ApiKey::DeleteGroups
+        | ApiKey::ConsumerGroupHeartbeat
+        | ApiKey::ConsumerGroupDescribe => exercise_group(&t.client.group(&name), key, version),
+        ApiKey::AddPartitionsToTxn
+        | ApiKey::AddOffsetsToTxn
+        | ApiKey::TxnOffsetCommit
+        | ApiKey::EndTxn
+        | ApiKey::WriteTxnMarkers
+        | ApiKey::DescribeProducers
+        | ApiKey::DescribeTransactions
+        | ApiKey::ListTransactions => {
+            exercise_transaction(&t.client.create(&name, 1, &[]), key, version)
         }
         ApiKey::CreateTopics => {
             assert_eq!(client.try_create(new_topic(&name, 2, &[])).error_code, NONE);
@@ -162,6 +175,105 @@ fn exercise(broker: &Broker, t: &Partition, key: ApiKey, version: i16) {
             assert_eq!(response.error_code, ErrorCode::BROKER_ID_NOT_REGISTERED);
         }
     }
+}
+
+fn exercise_group(group: &Group, key: ApiKey, version: i16) {
+    let (old, group_id) = (group.at(version), group.id.clone());
+    match key {
+        ApiKey::JoinGroup => assert_eq!(group.sync(&old.join(), "a").unwrap(), "a"),
+        ApiKey::SyncGroup => assert_eq!(old.sync(&group.join(), "a").unwrap(), "a"),
+        ApiKey::Heartbeat => assert_eq!(old.heartbeat(&group.settle()), NONE),
+        ApiKey::LeaveGroup => {
+            assert_eq!(old.leave(&group.settle()), NONE);
+            assert_eq!(group.describe().group_state, "Empty");
+        }
+        ApiKey::OffsetCommit => assert_eq!((old.commit(&OUTSIDER, 5), group.offset()), (NONE, 5)),
+        ApiKey::OffsetFetch => assert_eq!((group.commit(&OUTSIDER, 5), old.offset()), (NONE, 5)),
+        ApiKey::OffsetDelete => {
+            use offset_delete::*;
+            assert_eq!(group.commit(&OUTSIDER, 5), NONE);
+            let topics =
+                vec![RequestTopic { name: "t".into(), partitions: vec![Default::default()] }];
+            old.client.send(&OffsetDeleteRequest { group_id, topics });
+            assert_eq!(group.offset(), -1);
+        }
+        ApiKey::DescribeGroups => {
+            group.settle();
+            assert_eq!(old.describe().members[0].member_assignment, "all");
+        }
+        ApiKey::ListGroups => {
+            group.settle();
+            let listed = old.client.send(&list_groups::ListGroupsRequest::default()).groups;
+            assert!(listed.iter().any(|it| it.group_id == group_id && it.protocol_type == "test"));
+        }
+        ApiKey::DeleteGroups => {
+            assert_eq!(group.commit(&OUTSIDER, 5), NONE);
+            assert_eq!([old.delete(), old.delete()], [NONE, ErrorCode::GROUP_ID_NOT_FOUND]);
+        }
+        ApiKey::ConsumerGroupHeartbeat => {
+            let assigned = old.beat(&Member("m".into(), 0)).assignment.unwrap();
+            assert!(assigned.topic_partitions[0].partitions.contains(&0));
+        }
+        ApiKey::ConsumerGroupDescribe => {
+            use consumer_group_describe::*;
+            group.beat(&Member("m".into(), 0));
+            let request =
+                ConsumerGroupDescribeRequest { group_ids: vec![group_id], ..Default::default() };
+            assert_eq!(old.client.send(&request).groups[0].members[0].member_id, "m");
+        }
+        other => unreachable!("{other} is not of groups"),
+    }
+}
+
+fn exercise_transaction(t: &Partition, key: ApiKey, version: i16) {
+    let (client, group) = (t.client.at(version), t.client.group(&t.topic));
+    let protocol = if version < 5 { Protocol::Old } else { Protocol::Kip890 };
+    let mut producer = Transactor::new(&t.client, &t.topic, protocol);
+    producer.send(t, "a").unwrap();
+    let mut old = producer.clone();
+    old.client = client.clone();
+    match key {
+        ApiKey::AddPartitionsToTxn => {
+            let other = t.client.partition("t");
+            old.add(&other).unwrap();
+            producer.deliver(&other, &producer.request(&other, "a")).unwrap();
+        }
+        ApiKey::AddOffsetsToTxn => old.commit_offset(&group, 5).unwrap(),
+        ApiKey::TxnOffsetCommit => producer.commit_offset(&group.at(version), 5).unwrap(),
+        ApiKey::EndTxn => producer = old,
+        ApiKey::WriteTxnMarkers => {
+            use write_txn_markers::*;
+            let markers = vec![RequestMarker {
+                producer_id: producer.id,
+                producer_epoch: producer.epoch,
+                topics: vec![RequestTopic { name: t.topic.clone(), partition_indexes: vec![0] }],
+                ..Default::default()
+            }];
+            client.send(&WriteTxnMarkersRequest { markers });
+            return assert_eq!(t.read_settled(), [""; 0]);
+        }
+        ApiKey::DescribeProducers => {
+            use describe_producers::*;
+            let topics = vec![RequestTopic { name: t.topic.clone(), partition_indexes: vec![0] }];
+            let response = client.send(&DescribeProducersRequest { topics });
+            let found = &response.topics[0].partitions[0].active_producers[0];
+            assert_eq!((found.producer_id, found.current_txn_start_offset), (producer.id, 0));
+        }
+        ApiKey::DescribeTransactions => assert_eq!(old.state(), "Ongoing"),
+        ApiKey::ListTransactions => {
+            use list_transactions::*;
+            let request = ListTransactionsRequest {
+                producer_id_filters: vec![producer.id],
+                ..Default::default()
+            };
+            assert_eq!(client.send(&request).transaction_states[0].transactional_id, t.topic);
+        }
+        other => unreachable!("{other} is not of transactions"),
+    }
+    producer.end(true).unwrap();
+    assert_eq!(t.read_settled(), ["a"]);
+    let commits = matches!(key, ApiKey::AddOffsetsToTxn | ApiKey::TxnOffsetCommit);
+    assert_eq!(group.offset(), if commits { 5 } else { -1 });
 }
 
 #[test]

@@ -13,6 +13,7 @@ mod ids;
 pub mod messages;
 mod output;
 mod records;
+pub mod stored;
 mod string;
 
 pub use api::{ApiKey, Request};

@@ -10,7 +10,7 @@ use bytes::Bytes;
 
 /// UTF-8 text that is cheap to clone.
 ///
-/// A decoded one keeps its whole frame alive, so copy it into a `String` to keep it for long.
+/// A decoded one keeps its whole frame alive, so keep a `detached` copy.
 #[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Str(Bytes);
 
@@ -24,6 +24,12 @@ impl Str {
     pub fn from_utf8(bytes: Bytes) -> Result<Self, Utf8Error> {
         str::from_utf8(&bytes)?;
         Ok(Self(bytes))
+    }
+
+    /// A copy with memory of its own.
+    #[must_use]
+    pub fn detached(&self) -> Self {
+        self.as_str().into()
     }
 
     #[inline]

@@ -113,6 +113,12 @@ impl Config {
                 retention_interval: values.millis("log.retention.check.interval.ms"),
                 producer_expiry: values.millis("producer.id.expiration.ms"),
                 decompressed_bytes_max: values.required("log.message.decompressed.max.bytes"),
+                compaction_interval: values
+                    .required::<bool>("log.cleaner.enable")
+                    .then(|| values.millis("log.cleaner.backoff.ms")),
+                compaction_map_bytes: values
+                    .parse("log.cleaner.dedupe.buffer.size")?
+                    .unwrap_or_else(limits::compaction_map_bytes),
             },
             kafka: kafka_settings(&values, &controller)?,
             controller_listener: controller,

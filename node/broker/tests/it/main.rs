@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use expect_test::expect_file;
-use millrace_metadata::config::{TOPIC_KEYS, broker_keys};
+use millrace_metadata::config::{GROUP_KEYS, TOPIC_KEYS, broker_keys};
 
 const INTRODUCTION: &str = "\
 # Configuration
@@ -27,6 +27,15 @@ A change applies at once. The broker keys set the default, and the first that is
 
 | key | default | broker keys | meaning |
 | --- | --- | --- | --- |
+";
+
+const GROUPS: &str = "
+## Group keys
+
+They apply to groups of the consumer protocol. Set them with `kafka-configs.sh --group`.
+
+| key | broker key of the default | meaning |
+| --- | --- | --- |
 ";
 
 fn shown(value: &str) -> String {
@@ -65,6 +74,10 @@ fn the_configuration_reference_is_fresh() {
             key.doc
         )
         .unwrap();
+    }
+    page.push_str(GROUPS);
+    for key in GROUP_KEYS {
+        writeln!(page, "| `{}` | `{}` | {} |", key.name, key.default, key.doc).unwrap();
     }
     expect_file!["../../../../docs/configuration.md"].assert_eq(&page);
 }

@@ -6,9 +6,11 @@ use std::time::Instant;
 
 use bytes::Bytes;
 use millrace_metadata::config::TopicSettings;
-use millrace_replica::{Admission, NotAdmitted, Written};
+use millrace_replica::{Admission, NotAdmitted, Terms, Written};
 use millrace_wire::Offset;
-use millrace_wire::batch::{BatchError, BatchRules, CheckedBatch, Recompression, Timestamps};
+use millrace_wire::batch::{
+    BatchError, BatchRules, CheckedBatch, Marker, Recompression, Stamp, Timestamps,
+};
 
 use super::wait::Goal;
 use super::{Partition, Pending, State};
@@ -30,8 +32,6 @@ pub enum AppendError {
     NotAdmitted(#[from] NotAdmitted),
     #[error("the batch has {size} bytes, and the topic's segment.bytes is {limit}")]
     LargerThanSegment { size: usize, limit: u64 },
-    #[error("this broker has no transactions")]
-    Transactional,
     #[error(
         "this broker hears from neither the controller nor its followers, and may have been replaced"
     )]
@@ -53,27 +53,32 @@ pub struct Receipt {
 
 impl Partition {
     /// `follows_refusal` says that the producer's previous batch was turned away, and will come again.
+    /// `enlisted` is for a batch that [`Partition::needs_enlisting`].
     pub fn append(
         self: &Arc<Self>,
         bytes: Bytes,
         acks: Acks,
         follows_refusal: bool,
+        enlisted: Option<Stamp>,
     ) -> Result<Receipt, AppendError> {
         let settings = self.settings.load();
         let now_ms = unix_millis();
         let batch = self.check(bytes, &settings, now_ms)?;
         self.update(|state| {
             let now = Instant::now();
-            let admission =
-                state.replica.admit(batch.header(), acks == Acks::All, follows_refusal)?;
+            let admission = state.replica.admit(
+                batch.header(),
+                Terms { all_acks: acks == Acks::All, follows_refusal, enlisted },
+            )?;
             if self.is_isolated(state, now) {
                 return Err(AppendError::Isolated);
             }
             let (written, new_records) = match admission {
                 Admission::Duplicate(written) => (written, 0),
-                Admission::Append => {
-                    (self.write(state, &batch, now, now_ms)?, batch.header().record_count as u64)
-                }
+                Admission::Append => (
+                    self.write(state, &batch, None, now, now_ms)?,
+                    batch.header().record_count as u64,
+                ),
             };
             let goal = match acks {
                 Acks::None => None,
@@ -116,7 +121,6 @@ impl Partition {
         };
         let batch = CheckedBatch::parse(bytes, &rules)?;
         match batch.header() {
-            header if header.is_transactional() => Err(AppendError::Transactional),
             header if header.size as u64 > settings.segment_bytes => {
                 Err(AppendError::LargerThanSegment {
                     size: header.size,
@@ -127,10 +131,11 @@ impl Partition {
         }
     }
 
-    fn write(
+    pub(super) fn write(
         &self,
         state: &mut State,
         batch: &CheckedBatch,
+        marker: Option<Marker>,
         now: Instant,
         now_ms: i64,
     ) -> Result<Written, AppendError> {
@@ -138,7 +143,7 @@ impl Partition {
         let quick = state.log.append_is_quick(batch.header().size, now_ms);
         match self.host.write(quick, now, || state.log.append(batch, epoch, now_ms)) {
             Ok(header) => {
-                state.replica.appended(&header, now, now_ms);
+                state.replica.appended(&header, marker, now, now_ms);
                 self.store_unless_sync_is_due(state);
                 Ok(Written::from(&header))
             }
@@ -151,7 +156,7 @@ impl Partition {
 
     /// Epochs keep a replaced leader from committing, but not from acknowledging `acks=1`. So a
     /// leader needs recent word, from the controller or from its whole ISR, that it still leads.
-    fn is_isolated(&self, state: &State, now: Instant) -> bool {
+    pub(super) fn is_isolated(&self, state: &State, now: Instant) -> bool {
         let session = self.host.settings.session_timeout;
         let heard = |(id, _)| state.feeds.iter().any(|feed| feed.vouches(id, session, now));
         !self.host.confirmed.is_within(session, now)

@@ -130,8 +130,11 @@ impl Partition {
         let (now, now_ms) = (Instant::now(), unix_millis());
         let State { replica, log, .. } = state;
         let quick = log.append_is_quick(records.len(), now_ms);
-        let copy =
-            || log.append_copied(records, now_ms, |batch| replica.appended(batch, now, now_ms));
+        let copy = || {
+            log.append_copied(records, now_ms, |batch| {
+                replica.appended(&batch.header, batch.marker(), now, now_ms)
+            })
+        };
         self.host.write(quick, now, copy).map_err(|error| {
             let cause = error.to_string();
             if let CopyError::Write(error) = error {

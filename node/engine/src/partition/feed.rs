@@ -82,6 +82,7 @@ impl State {
 impl Partition {
     pub(crate) fn on_follow(self: &Arc<Self>, outbox: &Arc<Outbox>, follow: Follow) -> Answer {
         self.update(|state| {
+            state.replica.set_forgotten(state.log.forgotten_offset());
             let answer = state.replica.on_follow(outbox.follower, follow, Instant::now());
             if answer == Answer::Accepted {
                 if state.feed(outbox).is_none() {

@@ -1,10 +1,12 @@
 //! One replica: its rules and its log under one lock, and everything that waits on them.
 
 mod append;
+mod compaction;
 mod copy;
 mod feed;
 mod maintenance;
 mod offsets;
+mod own;
 mod read;
 mod role;
 mod wait;
@@ -28,7 +30,7 @@ use millrace_replica::{Replica, Span};
 use millrace_wire::Offset;
 pub use offsets::{FoundOffset, OffsetQuery};
 use parking_lot::Mutex;
-pub use read::{Fetched, Read, ReadError};
+pub use read::{Fetched, Isolation, Read, ReadError};
 use wait::Waiter;
 pub use wait::{Commit, Pending};
 
@@ -129,6 +131,10 @@ impl Partition {
     /// The newest of the controller's records that the replica has acted on.
     pub fn record(&self) -> Arc<millrace_metadata::Partition> {
         self.state.lock().replica.partition().clone()
+    }
+
+    pub fn start_offset(&self) -> Offset {
+        self.state.lock().replica.span().start
     }
 
     pub fn size_bytes(&self) -> u64 {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use millrace_wire::{LeaderEpoch, Offset};
 
 use super::wait::Goal;
-use super::{Commit, Partition, ReadError};
+use super::{Commit, Isolation, Partition, ReadError};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum OffsetQuery {
@@ -31,6 +31,7 @@ impl Partition {
     pub async fn find_offset(
         &self,
         query: OffsetQuery,
+        isolation: Isolation,
         known: Option<LeaderEpoch>,
     ) -> Result<Option<FoundOffset>, ReadError> {
         let (search, end_is_known) = {
@@ -38,14 +39,18 @@ impl Partition {
             state.check_leader(known)?;
             let (replica, log) = (&state.replica, &state.log);
             let at = |offset, epoch| Ok(Some(FoundOffset { offset, timestamp: None, epoch }));
-            let shown_end = replica.shown_end().ok_or(ReadError::EndNotKnownYet);
+            let (end, shown_end) = match isolation {
+                Isolation::Uncommitted => (replica.high_watermark(), replica.shown_end()),
+                Isolation::Committed => (replica.last_stable_offset(), replica.shown_stable_end()),
+            };
+            let shown_end = shown_end.ok_or(ReadError::EndNotKnownYet);
             let search = match query {
                 OffsetQuery::LastTiered => return Ok(None),
                 OffsetQuery::Start => {
                     return at(replica.span().start, replica.epoch_at(replica.span().start));
                 }
                 OffsetQuery::End => return at(shown_end?, replica.epoch_at(shown_end?)),
-                OffsetQuery::Time(time) => log.search_time(time, replica.high_watermark()),
+                OffsetQuery::Time(time) => log.search_time(time, end),
                 OffsetQuery::LatestTime => log.search_max_timestamp(shown_end?),
             };
             (search, shown_end.is_ok())

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use millrace_log::{Located, Slice};
 use millrace_metadata::Image;
+use millrace_replica::Aborted;
 use millrace_wire::{BrokerId, LeaderEpoch, Offset};
 
 use super::{Partition, State};
@@ -28,7 +29,17 @@ pub enum ReadError {
     Storage,
 }
 
+/// How far a consumer may read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Isolation {
+    /// All that is replicated.
+    Uncommitted,
+    /// Only up to the first transaction that is undecided.
+    Committed,
+}
+
 pub struct Read<'a> {
+    pub isolation: Isolation,
     pub from: Offset,
     pub known_epoch: Option<LeaderEpoch>,
     pub bytes_max: usize,
@@ -45,6 +56,9 @@ pub struct Fetched {
     pub slice: Option<Slice>,
     pub start: Offset,
     pub high_watermark: Offset,
+    pub last_stable: Offset,
+    /// Under `Isolation::Committed`, the transactions in the slice that the reader must skip.
+    pub aborted: Vec<Aborted>,
     /// An in-sync replica in the reader's rack, which it should read from instead.
     pub nearer: Option<BrokerId>,
 }
@@ -66,24 +80,38 @@ impl State {
 
 impl Partition {
     /// Finds committed batches.
-    pub async fn read(&self, read: Read<'_>) -> Result<Fetched, ReadError> {
-        let (mut fetched, located) = self.locate(&read)?;
-        fetched.slice = match located {
-            Located::Empty => None,
-            Located::Ready(slice) => Some(slice),
-            Located::Cold(cold) => match cold.try_run() {
-                Some(slice) => slice,
-                None => self
-                    .host
-                    .offload(|| cold.run())
-                    .await
-                    .map_err(|error| self.unreadable(error))?,
-            },
-        };
-        Ok(fetched)
+    pub async fn read(&self, mut read: Read<'_>) -> Result<Fetched, ReadError> {
+        loop {
+            let (mut fetched, located, listed_from) = self.locate(&read)?;
+            fetched.slice = match located {
+                Located::Empty => None,
+                Located::Ready(slice) => Some(slice),
+                Located::Cold(cold) => match cold.try_run() {
+                    Some(slice) => slice,
+                    None => self
+                        .host
+                        .offload(|| cold.run())
+                        .await
+                        .map_err(|error| self.unreadable(error))?,
+                },
+            };
+            let Some(slice) =
+                fetched.slice.as_ref().filter(|_| read.isolation == Isolation::Committed)
+            else {
+                return Ok(fetched);
+            };
+            let replica = &self.state.lock().replica;
+            if replica.aborted_listed_from() == listed_from && slice.next <= replica.span().end {
+                fetched.aborted = replica.aborted_in(read.from..slice.next).collect();
+                return Ok(fetched);
+            }
+            // The slice may be of a file that has since been compacted or removed.
+            read.watch = None;
+        }
     }
 
-    fn locate(&self, read: &Read<'_>) -> Result<(Fetched, Located), ReadError> {
+    /// Also returns from where the aborted transactions were listed at that moment.
+    fn locate(&self, read: &Read<'_>) -> Result<(Fetched, Located, Offset), ReadError> {
         let state = &mut *self.state.lock();
         state.check_epoch(read.known_epoch)?;
         let replica = &state.replica;
@@ -93,12 +121,15 @@ impl Partition {
         if !(leads || in_sync && read.rack.is_some()) {
             return Err(ReadError::NotLeader);
         }
-        let high_watermark = replica.high_watermark();
+        let (high_watermark, last_stable) =
+            (replica.high_watermark(), replica.last_stable_offset());
+        let below =
+            if read.isolation == Isolation::Committed { last_stable } else { high_watermark };
         // Only the leader knows that an offset does not exist.
         let out_of_range = if leads { ReadError::OutOfRange } else { ReadError::NotLeader };
         let located = state
             .log
-            .locate(read.from, high_watermark, read.bytes_max, read.at_least_one)
+            .locate(read.from, below, read.bytes_max, read.at_least_one)
             .map_err(|_| out_of_range)?;
         let nearer = read
             .rack
@@ -112,9 +143,16 @@ impl Partition {
             }
             state.readers.push((Arc::downgrade(watch), slot));
         }
-        let fetched =
-            Fetched { slice: None, start: state.replica.span().start, high_watermark, nearer };
-        Ok((fetched, if nearer.is_some() { Located::Empty } else { located }))
+        let fetched = Fetched {
+            slice: None,
+            start: state.replica.span().start,
+            high_watermark,
+            last_stable,
+            aborted: Vec::new(),
+            nearer,
+        };
+        let located = if nearer.is_some() { Located::Empty } else { located };
+        Ok((fetched, located, state.replica.aborted_listed_from()))
     }
 
     /// The follower in `rack` that is furthest on, unless this broker is in that rack itself.

@@ -126,7 +126,17 @@ impl Partition {
         goal: Goal,
         offset: Offset,
     ) -> Option<Pending> {
-        let until = Until { goal, epoch: state.replica.partition().leader_epoch, offset };
+        self.pending_in(state, state.replica.partition().leader_epoch, goal, offset)
+    }
+
+    pub(super) fn pending_in(
+        self: &Arc<Self>,
+        state: &State,
+        epoch: LeaderEpoch,
+        goal: Goal,
+        offset: Offset,
+    ) -> Option<Pending> {
+        let until = Until { goal, epoch, offset };
         let done = until.outcome(&state.replica) == Some(Commit::Done);
         (!done).then(|| Pending { partition: self.clone(), until, enlisted: false })
     }

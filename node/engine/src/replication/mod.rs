@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 pub(crate) use frame::ToLeader;
-use millrace_quorum::Inbound;
+use millrace_quorum::{Inbound, Purpose};
 use millrace_wire::BrokerId;
 pub(crate) use outbox::Outbox;
 use parking_lot::Mutex;
@@ -42,10 +42,15 @@ impl Links {
     }
 }
 
-/// Serves the followers that connect. A follower's new connection ends its old one.
+/// Serves the brokers that connect. A follower's new connection ends its old one.
 pub(crate) async fn accept(shared: Arc<Shared>, mut followers: mpsc::Receiver<Inbound>) {
     let mut serving = HashMap::default();
-    while let Some(Inbound { from, stream }) = followers.recv().await {
+    while let Some(Inbound { from, purpose, stream }) = followers.recv().await {
+        if purpose == Purpose::Coordination {
+            let served = crate::coordinators::serve(shared.clone(), stream);
+            shared.host.spawn(async { _ = served.await });
+            continue;
+        }
         let superseded = CancellationToken::new();
         serving.insert(from, superseded.clone().drop_guard());
         let owned = shared.clone();

@@ -1,6 +1,8 @@
-//! DescribeConfigs: every key of a topic or broker, with its value and where that comes from.
+//! DescribeConfigs: every key of a topic, broker or group, with its value and where that comes from.
 
-use millrace_metadata::config::{Kind, Source, TOPIC_KEYS, Value, broker_keys};
+use millrace_metadata::config::{
+    GROUP_KEYS, Kind, Source, TOPIC_KEYS, Value, broker_key, broker_keys,
+};
 use millrace_metadata::controller::ConfigTarget;
 use millrace_metadata::{Image, topic_name};
 use millrace_wire::messages::describe_configs::{
@@ -14,6 +16,7 @@ use crate::server::Context;
 
 pub(super) const TOPIC: i8 = 2;
 pub(super) const BROKER: i8 = 4;
+pub(super) const GROUP: i8 = 32;
 
 pub(super) fn source_code(source: Source) -> i8 {
     match source {
@@ -22,6 +25,7 @@ pub(super) fn source_code(source: Source) -> i8 {
         Source::Cluster => 3,
         Source::File => 4,
         Source::Default => 5,
+        Source::Group => 8,
     }
 }
 
@@ -43,6 +47,8 @@ pub(super) fn target(resource_type: i8, name: &str) -> Result<ConfigTarget, Fail
         BROKER => name.parse().map(|id| ConfigTarget::Broker(BrokerId(id))).map_err(|_| {
             Failure::invalid("a broker is named by its id, and all brokers by an empty name")
         }),
+        GROUP if name.is_empty() => Err(Failure::invalid("a group is named by its id")),
+        GROUP => Ok(ConfigTarget::Group(name.into())),
         other => Err(Failure::invalid(format!("resources of type {other} have no configs here"))),
     }
 }
@@ -105,6 +111,20 @@ fn describe(
                     config_source: source_code(source),
                     ..config(key.name, key.kind, key.doc, values)
                 }
+            });
+            return Ok(configs.collect());
+        }
+        ConfigTarget::Group(group) => {
+            let configs = GROUP_KEYS.iter().map(|key| {
+                let default = broker_key(key.default).expect("a broker key gives the default");
+                let own = image.group_configs(&group).get(key.name);
+                let own = own.map(|text| Value { name: key.name, text, source: Source::Group });
+                config(
+                    key.name,
+                    default.kind,
+                    key.doc,
+                    own.into_iter().chain(layers.of_broker(default)),
+                )
             });
             return Ok(configs.collect());
         }

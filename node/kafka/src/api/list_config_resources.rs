@@ -1,15 +1,15 @@
-//! ListConfigResources: the topics and brokers, which are what has configs.
+//! ListConfigResources: the topics, the brokers, and the groups that have configs of their own.
 
 use millrace_wire::ErrorCode;
 use millrace_wire::messages::list_config_resources::{
     ListConfigResourcesRequest, ListConfigResourcesResponse, Resource,
 };
 
-use super::describe_configs::{BROKER, TOPIC};
+use super::describe_configs::{BROKER, GROUP, TOPIC};
 use crate::server::Context;
 
-/// Kafka's other types, of which there is no resource here: loggers, client metrics and groups.
-const EMPTY_TYPES: [i8; 3] = [8, 16, 32];
+/// Kafka's other types, of which there is no resource here: loggers and client metrics.
+const EMPTY_TYPES: [i8; 2] = [8, 16];
 
 pub(super) async fn answer(
     context: &Context,
@@ -18,7 +18,10 @@ pub(super) async fn answer(
 ) -> ListConfigResourcesResponse {
     let types = request.resource_types;
     let mut response = ListConfigResourcesResponse::default();
-    if types.iter().any(|kind| ![TOPIC, BROKER].contains(kind) && !EMPTY_TYPES.contains(kind)) {
+    if types
+        .iter()
+        .any(|kind| ![TOPIC, BROKER, GROUP].contains(kind) && !EMPTY_TYPES.contains(kind))
+    {
         response.error_code = ErrorCode::UNSUPPORTED_VERSION;
         return response;
     }
@@ -27,7 +30,8 @@ pub(super) async fn answer(
     let view = context.engine.view();
     let topics = view.image().topics().map(|topic| (TOPIC, topic.name.to_string()));
     let brokers = view.image().brokers().map(|broker| (BROKER, broker.id.to_string()));
-    let resources = topics.chain(brokers).filter(|&(kind, _)| wanted(kind));
+    let groups = view.image().configured_groups().map(|group| (GROUP, group.clone()));
+    let resources = topics.chain(brokers).chain(groups).filter(|&(kind, _)| wanted(kind));
     response.config_resources = resources
         .map(|(resource_type, name)| Resource { resource_name: name.into(), resource_type })
         .collect();

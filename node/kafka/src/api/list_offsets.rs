@@ -1,7 +1,7 @@
 //! ListOffsets: a partition's first and last offsets, or the one at a time.
 
 use foldhash::HashMap;
-use millrace_engine::{OffsetQuery, View};
+use millrace_engine::{Isolation, OffsetQuery, View};
 use millrace_wire::ErrorCode;
 use millrace_wire::messages::list_offsets::{
     ListOffsetsRequest, ListOffsetsResponse, RequestPartition, ResponsePartition, ResponseTopic,
@@ -16,6 +16,7 @@ pub(super) async fn answer(
     request: ListOffsetsRequest,
 ) -> ListOffsetsResponse {
     let view = context.engine.view();
+    let isolation = lookup::isolation(request.isolation_level);
     let mut mentions = HashMap::<_, usize>::default();
     for topic in &request.topics {
         for partition in &topic.partitions {
@@ -27,7 +28,7 @@ pub(super) async fn answer(
         let mut partitions = Vec::new();
         for asked in &topic.partitions {
             let found = match mentions[&(&topic.name, asked.partition_index)] {
-                1 => find(&view, version, &topic.name, asked).await,
+                1 => find(&view, version, isolation, &topic.name, asked).await,
                 _ => Err(ErrorCode::INVALID_REQUEST),
             };
             let found = found.unwrap_or_else(|error_code| ResponsePartition {
@@ -44,6 +45,7 @@ pub(super) async fn answer(
 async fn find(
     view: &View,
     version: i16,
+    isolation: Isolation,
     topic: &str,
     asked: &RequestPartition,
 ) -> Result<ResponsePartition, ErrorCode> {
@@ -57,7 +59,7 @@ async fn find(
     };
     let replica = lookup::named_replica(view, topic, asked.partition_index)?;
     match replica
-        .find_offset(query, lookup::known_epoch(asked.current_leader_epoch))
+        .find_offset(query, isolation, lookup::known_epoch(asked.current_leader_epoch))
         .await
         .map_err(codes::of_read)
     {

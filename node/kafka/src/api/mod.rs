@@ -15,23 +15,26 @@ mod describe_topic_partitions;
 mod elect_leaders;
 pub(crate) mod fetch;
 mod find_coordinator;
-mod init_producer_id;
+mod groups;
 mod list_config_resources;
 mod list_offsets;
 mod metadata;
 mod offset_for_leader_epoch;
 pub(crate) mod produce;
 mod reassignments;
+mod transactions;
 mod unregister_broker;
 
 use bytes::Bytes;
+use millrace_coordinator::Overtaken;
+use millrace_coordinator::groups::Caller;
 use millrace_wire::{ApiKey, Output, Request, RequestHeader, decode_request, encode_response};
 
 use crate::connection::Close;
 use crate::server::Context;
 
 /// Decodes a request, runs its handler, and encodes the response.
-async fn exchange<R: Request, F: Future<Output = R::Response>>(
+async fn exchange<R: Request, F: Future<Output = Result<R::Response, Overtaken>>>(
     context: &Context,
     header: &RequestHeader,
     body: Bytes,
@@ -39,21 +42,26 @@ async fn exchange<R: Request, F: Future<Output = R::Response>>(
     handler: impl FnOnce(R) -> F,
 ) -> Result<(), Close> {
     let response =
-        handler(decode_request(body, header.api_version, context.budget.elements_max())?).await;
+        handler(decode_request(body, header.api_version, context.budget.elements_max())?).await?;
     Ok(encode_response::<R>(output, header.correlation_id, header.api_version, &response)?)
 }
 
 /// Answers any request but Produce and Fetch, which need the state of their connection.
 pub(crate) async fn answer(
     context: &Context,
+    caller: &Caller,
     header: &RequestHeader,
     body: Bytes,
     output: &mut Output,
 ) -> Result<(), Close> {
     let version = header.api_version;
     macro_rules! with {
-        ($handler:path) => {
-            exchange(context, header, body, output, |request| $handler(context, version, request))
+        ($handler:path) => {{
+            let handle = |request| async move { Ok($handler(context, version, request).await) };
+            exchange(context, header, body, output, handle).await
+        }};
+        ($handler:path, $caller:ident) => {
+            exchange(context, header, body, output, |request| $handler(context, $caller, request))
                 .await
         };
     }
@@ -63,26 +71,46 @@ pub(crate) async fn answer(
             api_versions::refuse(header, output)
         }
         ApiKey::ApiVersions => with!(api_versions::answer),
+        ApiKey::AddOffsetsToTxn => with!(transactions::producer::add_offsets, caller),
+        ApiKey::AddPartitionsToTxn => with!(transactions::producer::add_partitions, caller),
         ApiKey::AlterConfigs => with!(alter_configs::replace),
         ApiKey::AlterPartitionReassignments => with!(reassignments::alter),
+        ApiKey::ConsumerGroupDescribe => with!(groups::admin::describe_consumer),
+        ApiKey::ConsumerGroupHeartbeat => with!(groups::members::consumer_heartbeat, caller),
         ApiKey::CreatePartitions => with!(create_partitions::answer),
         ApiKey::CreateTopics => with!(create_topics::answer),
+        ApiKey::DeleteGroups => with!(groups::admin::delete),
         ApiKey::DeleteRecords => with!(delete_records::answer),
         ApiKey::DeleteTopics => with!(delete_topics::answer),
         ApiKey::DescribeCluster => with!(describe_cluster::answer),
         ApiKey::DescribeConfigs => with!(describe_configs::answer),
+        ApiKey::DescribeGroups => with!(groups::admin::describe_classic),
         ApiKey::DescribeLogDirs => with!(describe_log_dirs::answer),
+        ApiKey::DescribeProducers => with!(transactions::admin::describe_producers),
         ApiKey::DescribeQuorum => with!(describe_quorum::answer),
         ApiKey::DescribeTopicPartitions => with!(describe_topic_partitions::answer),
+        ApiKey::DescribeTransactions => with!(transactions::admin::describe),
         ApiKey::ElectLeaders => with!(elect_leaders::answer),
+        ApiKey::EndTxn => with!(transactions::producer::end, caller),
         ApiKey::FindCoordinator => with!(find_coordinator::answer),
+        ApiKey::Heartbeat => with!(groups::members::heartbeat),
         ApiKey::IncrementalAlterConfigs => with!(alter_configs::edit),
-        ApiKey::InitProducerId => with!(init_producer_id::answer),
+        ApiKey::InitProducerId => with!(transactions::producer::init, caller),
+        ApiKey::JoinGroup => with!(groups::members::join, caller),
+        ApiKey::LeaveGroup => with!(groups::members::leave),
         ApiKey::ListConfigResources => with!(list_config_resources::answer),
+        ApiKey::ListGroups => with!(groups::admin::list),
         ApiKey::ListOffsets => with!(list_offsets::answer),
         ApiKey::ListPartitionReassignments => with!(reassignments::list),
+        ApiKey::ListTransactions => with!(transactions::admin::list),
         ApiKey::Metadata => with!(metadata::answer),
+        ApiKey::OffsetCommit => with!(groups::offsets::commit, caller),
+        ApiKey::OffsetDelete => with!(groups::offsets::delete),
+        ApiKey::OffsetFetch => with!(groups::offsets::fetch),
         ApiKey::OffsetForLeaderEpoch => with!(offset_for_leader_epoch::answer),
+        ApiKey::SyncGroup => with!(groups::members::sync),
+        ApiKey::TxnOffsetCommit => with!(groups::offsets::commit_in_transaction, caller),
         ApiKey::UnregisterBroker => with!(unregister_broker::answer),
+        ApiKey::WriteTxnMarkers => with!(transactions::admin::write_markers),
     }
 }

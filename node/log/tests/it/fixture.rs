@@ -95,7 +95,7 @@ pub(crate) fn replay(log: &Log) -> (Option<String>, Vec<i64>) {
     let replay = log.replay().unwrap();
     let state = replay.state().map(|state| String::from_utf8_lossy(state).into_owned());
     let mut offsets = Vec::new();
-    replay.for_each(|header| offsets.push(header.base_offset.0)).unwrap();
+    replay.for_each(|header, _| offsets.push(header.base_offset.0)).unwrap();
     (state, offsets)
 }
 

@@ -1,5 +1,6 @@
 //! Tests of the log through its public interface, on real files.
 
+mod compaction;
 mod data_dir;
 mod fixture;
 mod model;

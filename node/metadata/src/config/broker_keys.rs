@@ -38,7 +38,8 @@ static KEYS: LazyLock<BTreeMap<&str, BrokerKey>> = LazyLock::new(|| {
             doc: doc.into(),
         })
     };
-    let keys = listed(FIXED, false).chain(listed(DYNAMIC, true)).chain(topic_defaults());
+    let fixed = listed(FIXED, false).chain(listed(super::coordinator_keys::ROWS, false));
+    let keys = fixed.chain(listed(DYNAMIC, true)).chain(topic_defaults());
     keys.map(|key| (key.name, key)).collect()
 });
 
@@ -63,9 +64,9 @@ fn topic_defaults() -> impl Iterator<Item = BrokerKey> {
     })
 }
 
-type Row = (&'static str, Kind, Option<&'static str>, &'static str);
+pub(super) type Row = (&'static str, Kind, Option<&'static str>, &'static str);
 
-const POSITIVE: Kind = Kind::int_from(1);
+pub(super) const POSITIVE: Kind = Kind::int_from(1);
 
 #[rustfmt::skip]
 const FIXED: &[Row] = &[
@@ -92,6 +93,9 @@ const FIXED: &[Row] = &[
     ("leader.imbalance.check.interval.seconds", Long(1), Some("300"), "How often leadership returns to brokers that have caught up only in part."),
     ("listener.security.protocol.map", List, None, "Each listener's protocol, as `NAME:PLAINTEXT`."),
     ("listeners", List, Some("PLAINTEXT://:9092,CONTROLLER://:9093"), "The addresses to bind, as `NAME://HOST:PORT`. An empty host is every interface."),
+    ("log.cleaner.backoff.ms", Long(0), Some("15000"), "How often compacted topics are looked at."),
+    ("log.cleaner.dedupe.buffer.size", Long(1024), None, "The memory for the keys of one pass of compaction, at 24 bytes each. Defaults to an eighth of the memory limit, up to 128 MiB."),
+    ("log.cleaner.enable", Bool, Some("true"), "Whether compaction runs. Without it the internal topics grow for ever."),
     ("log.dir", Text, Some("/tmp/kafka-logs"), "The data directory, unless `log.dirs` is set."),
     ("log.dirs", List, None, "The data directory. Only one is supported."),
     ("log.flush.offset.checkpoint.interval.ms", Kind::int_from(0), Some("60000"), "How often a written partition is synced, which bounds the scan after a crash."),

@@ -9,6 +9,7 @@ use crate::{ConfigOwner, Configs, Image};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Source {
     Topic,
+    Group,
     Broker,
     Cluster,
     File,
@@ -72,6 +73,11 @@ impl<'a> Layers<'a> {
 
     /// The winning value of a broker key that holds a number.
     pub fn number(self, name: &str) -> Option<i64> {
-        self.of_broker(broker_key(name)?).next()?.text.parse().ok()
+        self.text(name)?.parse().ok()
+    }
+
+    /// The winning value of a broker key.
+    pub fn text(self, name: &str) -> Option<&'a str> {
+        Some(self.of_broker(broker_key(name)?).next()?.text)
     }
 }

@@ -1,6 +1,7 @@
 //! The config keys of topics and brokers: their types, defaults, and the order of precedence.
 
 mod broker_keys;
+mod coordinator_keys;
 mod kind;
 mod layers;
 mod screening;
@@ -8,6 +9,7 @@ mod settings;
 mod topic_keys;
 
 pub use broker_keys::{BrokerKey, PARTITIONS_MAX, broker_key, broker_keys};
+pub use coordinator_keys::{GROUP_KEYS, GroupKey};
 pub use kind::{InvalidValue, Kind, split_list};
 pub use layers::{Layers, Source, Value};
 pub use screening::{BadSetting, Screened, screen};

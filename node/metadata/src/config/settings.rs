@@ -45,9 +45,13 @@ pub struct Codec {
     pub level: Option<i32>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct TopicSettings {
     pub compact: bool,
+    pub dirty_ratio: f64,
+    pub compaction_lag_min: Duration,
+    pub compaction_lag_max: Duration,
+    pub deletions_kept: Duration,
     /// `None` keeps the producer's codec.
     pub codec: Option<Codec>,
     pub flush_records: i64,
@@ -84,6 +88,10 @@ impl TopicSettings {
         };
         Self {
             compact: policy.contains("compact"),
+            dirty_ratio: text("min.cleanable.dirty.ratio").parse().expect(CHECKED),
+            compaction_lag_min: millis("min.compaction.lag.ms"),
+            compaction_lag_max: millis("max.compaction.lag.ms"),
+            deletions_kept: millis("delete.retention.ms"),
             codec: match &*text("compression.type") {
                 "uncompressed" => codec(Compression::None, None),
                 "gzip" => codec(Compression::Gzip, Some("compression.gzip.level")),

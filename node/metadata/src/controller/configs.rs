@@ -14,6 +14,7 @@ pub enum ConfigTarget {
     Cluster,
     Broker(BrokerId),
     Topic(String),
+    Group(String),
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -52,6 +53,9 @@ impl Draft<'_> {
 
     fn alter(&mut self, change: ConfigChange) -> Outcome<()> {
         let owner = match change.target {
+            ConfigTarget::Group(group) => {
+                return self.alter_group(group, change.replace, change.edits);
+            }
             ConfigTarget::Cluster => ConfigOwner::Cluster,
             ConfigTarget::Topic(name) => ConfigOwner::Topic(self.find_topic(&name)?.0),
             ConfigTarget::Broker(id) if self.image().broker(id).is_some() => {
@@ -161,12 +165,12 @@ fn kind_of(owner: ConfigOwner, name: &str) -> Outcome<Kind> {
     Ok(key.kind)
 }
 
-fn unknown<'a>(name: &str, known: impl Iterator<Item = &'a str>) -> super::Refusal {
+pub(super) fn unknown<'a>(name: &str, known: impl Iterator<Item = &'a str>) -> super::Refusal {
     let nearest = nearest(name, known).unwrap_or_default();
     Reason::InvalidConfig.because(format!("unknown config {name:.100}; the nearest is {nearest}"))
 }
 
-fn normalize(name: &str, kind: Kind, value: &str) -> Outcome<String> {
+pub(super) fn normalize(name: &str, kind: Kind, value: &str) -> Outcome<String> {
     kind.normalize(value).map_err(|error| {
         Reason::InvalidConfig.because(format!("invalid value '{value:.100}' for {name}: {error}"))
     })

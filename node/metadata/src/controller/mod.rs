@@ -6,6 +6,8 @@ mod brokers;
 mod configs;
 mod draft;
 mod election;
+mod group_configs;
+mod internal_topics;
 mod isr;
 mod liveness;
 mod operation;
@@ -22,6 +24,7 @@ pub use brokers::{Drain, Drained, Register, Registration, Unregister};
 pub use configs::{AlterConfigs, ConfigChange, ConfigEdit, ConfigTarget};
 use draft::Draft;
 pub use election::{ElectLeaders, Election};
+pub use internal_topics::{CreateInternalTopic, InternalTopic};
 pub use isr::{ChangeIsr, IsrChange};
 use liveness::Liveness;
 pub use liveness::{Heartbeat, LogReport, Standing};
@@ -152,6 +155,9 @@ impl Controller {
                 Reply::ElectLeaders(draft.elect_leaders(request, &self.liveness))
             }
             Request::Reassign(request) => Reply::Reassign(draft.reassign(request)),
+            Request::CreateInternalTopic(request) => {
+                Reply::CreateInternalTopic(draft.create_internal_topic(request))
+            }
         };
         draft.finish(reply)
     }
@@ -181,6 +187,7 @@ impl Controller {
         for (broker, cause) in self.liveness.dead(image, &self.settings, now) {
             draft.fence(broker, cause);
         }
+        draft.fit_internal_topics();
         if let Some(interval) = self.settings.rebalance_interval {
             let overdue = now.duration_since(self.rebalanced_at) >= interval;
             if overdue {

@@ -5,9 +5,9 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    AlterConfigs, ChangeIsr, CreatePartitions, CreateTopics, Created, DeleteTopics, Draft, Drain,
-    Drained, ElectLeaders, Heartbeat, Outcome, Reassign, Register, Registration, Standing,
-    Unregister,
+    AlterConfigs, ChangeIsr, CreateInternalTopic, CreatePartitions, CreateTopics, Created,
+    DeleteTopics, Draft, Drain, Drained, ElectLeaders, Heartbeat, Outcome, Reassign, Register,
+    Registration, Standing, Unregister,
 };
 use crate::Record;
 use millrace_wire::Uuid;
@@ -64,6 +64,7 @@ operations! {
     AlterConfigs -> Vec<Outcome<()>>,
     ElectLeaders -> Vec<Outcome<()>>,
     Reassign -> Vec<Outcome<()>>,
+    CreateInternalTopic -> Outcome<()>,
 }
 
 /// Asks for a block of producer ids that no one else will get.

@@ -3,6 +3,7 @@
 use millrace_wire::{BrokerId, LeaderEpoch, Uuid};
 use serde::{Deserialize, Serialize};
 
+use super::internal_topics::refuse_internal;
 use super::{Draft, Outcome, Reason, configs};
 use crate::placement::Placer;
 use crate::{ConfigOwner, Configs, Partition, PartitionEpoch, PartitionId, Record, topic_name};
@@ -69,11 +70,17 @@ impl Draft<'_> {
     pub(super) fn create_topics(&mut self, request: CreateTopics) -> Vec<Outcome<Created>> {
         self.attempt(request.validate_only, |draft| {
             let mut room = NEW_PARTITIONS_MAX;
-            request.topics.into_iter().map(|topic| draft.create_topic(topic, &mut room)).collect()
+            let create = |topic: NewTopic| {
+                if draft.image().topic_named(&topic.name).is_none() {
+                    refuse_internal(&topic.name, "is created when it is first needed")?;
+                }
+                draft.create_topic(topic, &mut room)
+            };
+            request.topics.into_iter().map(create).collect()
         })
     }
 
-    fn create_topic(&mut self, new: NewTopic, room: &mut usize) -> Outcome<Created> {
+    pub(super) fn create_topic(&mut self, new: NewTopic, room: &mut usize) -> Outcome<Created> {
         if self.image().topic(new.id).is_none() {
             self.check_name(&new.name)?;
             let configs = configs::of_new_topic(new.configs)?;
@@ -122,6 +129,7 @@ impl Draft<'_> {
 
     fn grow(&mut self, Growth { topic, count, assigned }: Growth, room: &mut usize) -> Outcome<()> {
         let (id, present) = self.find_topic(&topic)?;
+        refuse_internal(&topic, "cannot grow, since each id belongs to a fixed partition")?;
         let replicas = self.find(&topic, 0)?.1.settled_replicas().len();
         let more = i64::from(count) - present as i64;
         if more <= 0 {
@@ -274,6 +282,7 @@ impl Draft<'_> {
                 self.image().topic(id).map(|topic| topic.name.to_string()).ok_or_else(|| {
                     Reason::UnknownTopicId.because(format!("there is no topic with the id {id}"))
                 })?;
+            refuse_internal(&name, "cannot be deleted")?;
             self.push(Record::TopicRemoved(id));
             Ok((id, name))
         };

@@ -4,6 +4,7 @@ mod brokers;
 mod configs;
 mod elections;
 mod image;
+mod internal_topics;
 mod placement;
 mod reassignment;
 mod script;

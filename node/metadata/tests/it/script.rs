@@ -38,7 +38,9 @@ impl Cluster {
             partitions_max: 200_000,
             delete_topics: true,
             rebalance_interval: Some(Duration::from_secs(300)),
-            file: [("log.retention.hours".into(), "2".into())].into(),
+            file: [("log.retention.hours", "2"), ("offsets.topic.num.partitions", "1")]
+                .map(|(key, value)| (key.into(), value.into()))
+                .into(),
         };
         let (image, now) = (Image::default(), Instant::now());
         let (controller, first) =
@@ -89,6 +91,9 @@ impl Cluster {
             ["drain", broker, ref terms @ ..] => self.drain(id(broker), terms)?,
             ["unregister", broker] => self.ask(Unregister(id(broker)))?,
             ["create", topic, layout, ref configs @ ..] => self.create(topic, layout, configs)?,
+            ["offsets"] => {
+                self.ask(CreateInternalTopic { topic: InternalTopic::Offsets, id: Uuid([9; 16]) })?
+            }
             ["grow", topic, count, ref assigned @ ..] => {
                 let assigned = assigned.first().map(|lists| assignment(lists));
                 let topics = vec![Growth { topic: topic.into(), count: number(count), assigned }];

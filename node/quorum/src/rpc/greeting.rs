@@ -29,9 +29,11 @@ pub(crate) struct Identity {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) enum Purpose {
+pub enum Purpose {
     Calls,
     Replication,
+    /// Calls between coordinators and the leaders of partitions.
+    Coordination,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

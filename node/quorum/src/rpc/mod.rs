@@ -9,9 +9,12 @@ mod message;
 mod peer;
 mod server;
 
-pub use greeting::ConnectError;
-pub(crate) use greeting::{Identity, Purpose, connect};
+pub use greeting::{ConnectError, Purpose};
+pub(crate) use greeting::{Identity, connect};
 pub(crate) use message::{Answer, Call, Presence, RaftCall};
-pub(crate) use peer::{CallError, Peer};
-pub use server::Inbound;
+pub use peer::{CallError, Peer};
 pub(crate) use server::serve;
+pub use server::{Inbound, answer_calls};
+
+/// The calling end of Raft's and the controller's calls.
+pub(crate) type NodePeer = Peer<Call, Answer>;

@@ -7,18 +7,20 @@ use std::time::{Duration, Instant};
 
 use millrace_metadata::Address;
 use parking_lot::Mutex;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use tokio::io::{AsyncWriteExt, BufReader};
 use tokio::net::TcpStream;
 use tokio::runtime::Handle;
 use tokio::sync::{mpsc, oneshot};
 
 use super::frame::{self, FRAME_BYTES_MAX};
-use super::{Answer, Call, ConnectError, Identity, Purpose, connect};
+use super::{ConnectError, Identity, Purpose, connect};
 
 const QUEUED_CALLS_MAX: usize = 256;
 
 #[derive(Clone, Debug, thiserror::Error)]
-pub(crate) enum CallError {
+pub enum CallError {
     #[error(transparent)]
     Connect(#[from] ConnectError),
     /// The call may or may not have been carried out.
@@ -26,23 +28,31 @@ pub(crate) enum CallError {
     Lost,
 }
 
-type Queued = (Call, oneshot::Sender<Result<Answer, CallError>>);
+type Queued<C, A> = (C, oneshot::Sender<Result<A, CallError>>);
 
-#[derive(Clone, Debug)]
-pub(crate) struct Peer(mpsc::Sender<Queued>);
+/// Sends calls of type `C`, whose answers are of type `A`.
+#[derive(Debug)]
+pub struct Peer<C, A>(mpsc::Sender<Queued<C, A>>);
 
-impl Peer {
+impl<C, A> Clone for Peer<C, A> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
+
+impl<C: Serialize + Send + 'static, A: DeserializeOwned + Send + 'static> Peer<C, A> {
     /// A connection that leaves calls unanswered for `patience` is given up, and opened anew.
     pub(crate) fn spawn(
         runtime: &Handle,
         identity: Arc<Identity>,
         address: Address,
+        purpose: Purpose,
         patience: Duration,
     ) -> Self {
-        let (sender, mut queue) = mpsc::channel::<Queued>(QUEUED_CALLS_MAX);
+        let (sender, mut queue) = mpsc::channel::<Queued<C, A>>(QUEUED_CALLS_MAX);
         runtime.spawn(async move {
             while let Some(first) = queue.recv().await {
-                match connect(&identity, &address, Purpose::Calls).await {
+                match connect(&identity, &address, purpose).await {
                     Ok((stream, _)) => {
                         if let Err(error) = converse(stream, first, &mut queue, patience).await {
                             tracing::debug!(%address, %error, "lost the connection to a peer");
@@ -61,17 +71,17 @@ impl Peer {
     }
 
     /// Dropping the future leaves the connection whole.
-    pub(crate) async fn call(&self, call: Call) -> Result<Answer, CallError> {
+    pub async fn call(&self, call: C) -> Result<A, CallError> {
         let (caller, answer) = oneshot::channel();
         self.0.send((call, caller)).await.map_err(|_| CallError::Lost)?;
         answer.await.map_err(|_| CallError::Lost)?
     }
 }
 
-async fn converse(
+async fn converse<C: Serialize, A: DeserializeOwned>(
     mut stream: TcpStream,
-    first: Queued,
-    queue: &mut mpsc::Receiver<Queued>,
+    first: Queued<C, A>,
+    queue: &mut mpsc::Receiver<Queued<C, A>>,
     patience: Duration,
 ) -> io::Result<()> {
     let (reader, mut writer) = stream.split();
@@ -85,7 +95,8 @@ async fn converse(
                 number += 1;
                 callers.lock().insert(number, caller);
                 due.lock().get_or_insert_with(Instant::now);
-                writer.write_all(&frame::encode(&(number, call))).await?;
+                let frame = frame::encode(&(number, call));
+                writer.write_all(&frame).await?;
             }
             next = queue.recv().await;
         }
@@ -94,7 +105,7 @@ async fn converse(
     let receive = async {
         let mut reader = BufReader::new(reader);
         loop {
-            let (number, answer): (u64, Answer) = frame::read(&mut reader, FRAME_BYTES_MAX).await?;
+            let (number, answer): (u64, A) = frame::read(&mut reader, FRAME_BYTES_MAX).await?;
             let mut callers = callers.lock();
             if let Some(caller) = callers.remove(&number) {
                 _ = caller.send(Ok(answer));

@@ -1,10 +1,12 @@
-//! The listening end: answers calls, and passes replication connections on.
+//! The listening end: answers calls, and passes the engine's connections on.
 
 use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
 use millrace_wire::BrokerId;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use tokio::io::{AsyncWriteExt, BufReader};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::mpsc;
@@ -20,10 +22,11 @@ use crate::node::Node;
 const OPEN_CALLS_MAX: usize = 1024;
 const ACCEPT_BACKOFF: Duration = Duration::from_millis(100);
 
-/// A connection from a broker that wants to follow this one, after the greeting.
+/// A connection that is for the engine, after the greeting.
 #[derive(Debug)]
 pub struct Inbound {
     pub from: BrokerId,
+    pub purpose: Purpose,
     pub stream: std::net::TcpStream,
 }
 
@@ -66,29 +69,41 @@ async fn connection(
     let greeting = timeout(OPEN_TIMEOUT, exchange(&mut stream, &node.identity, Purpose::Calls));
     let greeting = greeting.await.map_err(|_| ConnectError::Silent)??;
     match greeting.purpose {
-        Purpose::Calls => Ok(answer_calls(stream, node).await?),
-        Purpose::Replication => {
-            // If the engine is not taking them yet, the follower tries again.
-            _ = followers
-                .try_send(Inbound { from: greeting.node.broker, stream: stream.into_std()? });
+        Purpose::Calls => {
+            let answer = |call: Call| {
+                let node = node.clone();
+                async move { node.answer(call).await }
+            };
+            Ok(answer_calls(stream, answer).await?)
+        }
+        purpose => {
+            // If the engine is not taking them yet, the other broker tries again.
+            _ = followers.try_send(Inbound {
+                from: greeting.node.broker,
+                purpose,
+                stream: stream.into_std()?,
+            });
             Ok(())
         }
     }
 }
 
-async fn answer_calls(mut stream: TcpStream, node: Arc<Node>) -> io::Result<()> {
+/// Answers the calls of a [`Peer`](super::Peer), each in a task of its own.
+pub async fn answer_calls<C, F>(mut stream: TcpStream, answer: impl Fn(C) -> F) -> io::Result<()>
+where
+    C: DeserializeOwned,
+    F: Future<Output: Serialize> + Send + 'static,
+{
     let (reader, mut writer) = stream.split();
     let (answers, mut ready) = mpsc::channel::<Vec<u8>>(OPEN_CALLS_MAX);
     let receive = async {
         let mut reader = BufReader::new(reader);
         let mut calls = JoinSet::new();
         loop {
-            let (number, call): (u64, Call) = frame::read(&mut reader, FRAME_BYTES_MAX).await?;
+            let (number, call): (u64, C) = frame::read(&mut reader, FRAME_BYTES_MAX).await?;
             let room = answers.clone().reserve_owned().await.map_err(io::Error::other)?;
-            let node = node.clone();
-            calls.spawn(
-                async move { _ = room.send(frame::encode(&(number, node.answer(call).await))) },
-            );
+            let answer = answer(call);
+            calls.spawn(async move { _ = room.send(frame::encode(&(number, answer.await))) });
             while calls.try_join_next().is_some() {}
         }
     };

@@ -4,4 +4,5 @@ mod high_watermark;
 mod isr;
 mod producers;
 mod script;
+mod transactions;
 mod truncation;

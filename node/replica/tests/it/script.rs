@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use expect_test::Expect;
 use millrace_metadata::*;
 use millrace_replica::*;
-use millrace_wire::batch::{BatchBuilder, BatchHeader, Compression, Producer};
+use millrace_wire::batch::{BatchBuilder, BatchHeader, Compression, Marker, Producer, Stamp};
 use millrace_wire::{BrokerId, LeaderEpoch, Offset, Uuid};
 
 const ID: PartitionId = PartitionId { topic: Uuid::ZERO, index: 0 };
@@ -37,14 +37,14 @@ struct Node {
 impl Node {
     fn append(&mut self, batch: BatchHeader, now: Instant) {
         self.log.push(batch);
-        self.replica.appended(&batch, now, 0);
+        self.replica.appended(&batch, marker_in(&batch), now, 0);
     }
 
     /// Keeps the batches before `end`, and returns their history.
     fn cut(&mut self, end: Offset) -> History {
         self.log.retain(|batch| batch.base_offset < end);
         let mut history = History::starting_at(self.log.first().map_or(end, |it| it.base_offset));
-        self.log.iter().for_each(|batch| history.observe(batch, 0));
+        self.log.iter().for_each(|batch| history.observe(batch, marker_in(batch), 0));
         history
     }
 
@@ -104,22 +104,32 @@ impl Group {
             ["wait", seconds] => self.now += Duration::from_secs(number(seconds)),
             [verb @ ("write" | "unsynced"), count] => {
                 let mut writes =
-                    (0..number(count)).map(|_| self.write(None, 0..=0, verb == "write"));
+                    (0..number(count)).map(|_| self.write(None, 0..=0, None, verb == "write"));
                 return writes.find_map(Result::err).map(refusal);
             }
             ["send", range, ref epoch @ ..] => {
                 let (first, last) = range.split_once('-').unwrap_or((range, range));
                 let epoch = epoch.last().map_or(0, |epoch| number(epoch));
                 return self
-                    .write(Some(epoch), number(first)..=number(last), true)
+                    .write(Some(epoch), number(first)..=number(last), None, true)
                     .err()
                     .map(refusal);
+            }
+            ["txn", sequence, ref enlisted @ ..] => {
+                let enlisted = Some(enlisted.last().map(|at| stamp(number(at))));
+                let sequences = number(sequence)..=number(sequence);
+                return self.write(Some(0), sequences, enlisted, true).err().map(refusal);
+            }
+            [verb @ ("commit" | "abort"), "decided", at] => {
+                return self.mark(verb == "commit", number(at)).err().map(refusal);
             }
             ["flush"] => {
                 let end = self.leader().span().end;
                 self.leader().store(end);
             }
             ["trim", start] => self.leader().advance_start(Offset(number(start))),
+            ["forget", before] => self.leader().set_forgotten(Offset(number(before))),
+            ["copy", follower, "to", end] => self.copy(id(follower), Offset(number(end))),
             ["expire"] => self.leader().expire_producers(1),
             ["follow", follower] => self.follow(id(follower)),
             ["sync", follower] => self.sync(id(follower)),
@@ -137,6 +147,12 @@ impl Group {
             }
             ["end"] => {
                 self.leader().shown_end().map_or("no end yet".into(), |end| format!("end {end}"))
+            }
+            ["stable"] => {
+                let leader = self.leader();
+                let aborted = leader.aborted_in(Offset(0)..leader.span().end);
+                let aborted: Vec<_> = aborted.map(|it| it.first.0..it.marker.0).collect();
+                format!("stable {} aborted {aborted:?}", leader.last_stable_offset())
             }
             ["epoch", epoch] => match self.leader().end_of_epoch(LeaderEpoch(number(epoch))) {
                 Some((epoch, end)) => format!("epoch {epoch} ends at {end}"),
@@ -170,10 +186,12 @@ impl Group {
     }
 
     /// Writes one batch with `acks=all`, from the one idempotent producer if it has an `epoch`.
+    /// A batch of a `transaction` may come with its coordinator's word.
     fn write(
         &mut self,
         epoch: Option<i16>,
         sequences: RangeInclusive<i32>,
+        transaction: Option<Option<Stamp>>,
         store: bool,
     ) -> Result<(), String> {
         let (leader, leader_epoch) = (self.partition.leader.unwrap(), self.partition.leader_epoch);
@@ -183,9 +201,15 @@ impl Group {
             builder =
                 builder.producer(Producer { id: 7, epoch, base_sequence: *sequences.start() });
         }
+        if transaction.is_some() {
+            builder = builder.transactional();
+        }
         sequences.for_each(|_| builder.push(0, None, None, &[]));
         let batch = *builder.finish_checked().unwrap().header();
-        match self.leader().admit(&batch, true, false) {
+        match self.leader().admit(
+            &batch,
+            Terms { all_acks: true, enlisted: transaction.flatten(), ..Default::default() },
+        ) {
             Ok(Admission::Append) => Ok(()),
             Ok(Admission::Duplicate(written)) => Err(format!("duplicate of {}", written.base)),
             Err(NotAdmitted::Sequence(SequenceError::OutOfOrder { expected, .. })) => {
@@ -194,6 +218,7 @@ impl Group {
             Err(NotAdmitted::Sequence(SequenceError::StaleEpoch { .. })) => {
                 Err("stale epoch".into())
             }
+            Err(NotAdmitted::Sequence(error)) => Err(format!("{error:?}")),
             Err(NotAdmitted::TooFewReplicas { .. }) => Err("too few replicas".into()),
             Err(NotAdmitted::NotLeader) => Err("not the leader".into()),
         }?;
@@ -203,6 +228,23 @@ impl Group {
             self.leader().store(batch.next_offset());
         }
         self.last_write = Some((leader, leader_epoch, batch.next_offset()));
+        Ok(())
+    }
+
+    fn mark(&mut self, commit: bool, decided: i64) -> Result<(), String> {
+        let batch = BatchHeader {
+            base_offset: self.leader().span().end,
+            leader_epoch: self.partition.leader_epoch,
+            ..*marker(commit, decided).to_batch(2 * decided + i64::from(commit)).header()
+        };
+        if let Admission::Duplicate(written) =
+            self.leader().admit_marker(&marker(commit, decided)).unwrap()
+        {
+            return Err(format!("duplicate of {}", written.base));
+        }
+        let now = self.now;
+        self.node(self.partition.leader.unwrap()).append(batch, now);
+        self.leader().store(batch.next_offset());
         Ok(())
     }
 
@@ -253,6 +295,16 @@ impl Group {
         }
     }
 
+    /// Follows, and takes only the batches before `end`.
+    fn copy(&mut self, follower: BrokerId, end: Offset) {
+        self.follow(follower);
+        let (from, now) = (self.node(follower).replica.span().end, self.now);
+        let batches = self.node(self.partition.leader.unwrap()).log.clone();
+        for batch in batches.into_iter().filter(|it| (from..end).contains(&it.base_offset)) {
+            self.node(follower).append(batch, now);
+        }
+    }
+
     /// Starts a new process on what is left of the log, with no stored high watermark.
     fn crash(&mut self, broker: BrokerId, end: Offset) {
         let (record, now) = (Arc::new(self.partition.clone()), self.now);
@@ -289,6 +341,19 @@ impl Group {
     fn leader(&mut self) -> &mut Replica {
         &mut self.node(self.partition.leader.unwrap()).replica
     }
+}
+
+fn stamp(offset: i64) -> Stamp {
+    Stamp { epoch: LeaderEpoch(0), offset: Offset(offset) }
+}
+
+fn marker(commit: bool, decided: i64) -> Marker {
+    Marker { producer_id: 7, producer_epoch: 0, commit, decided: stamp(decided) }
+}
+
+/// The logs here hold only headers, so a marker's content is kept in its timestamp.
+fn marker_in(batch: &BatchHeader) -> Option<Marker> {
+    batch.is_control().then(|| marker(batch.max_timestamp % 2 == 1, batch.max_timestamp / 2))
 }
 
 fn number<T: std::str::FromStr>(text: &str) -> T {

@@ -65,3 +65,24 @@ fn clients_learn_where_each_epoch_ends() {
             no such epoch"#]],
     );
 }
+
+#[test]
+fn a_follower_that_ends_before_forgotten_deletions_starts_again() {
+    check(
+        "lead 1 isr 1; write 4; copy 2 to 2; copy 3 to 3; forget 3; sync 2; sync 3; show",
+        expect![[r#"
+            2 resets to 0
+            1: 0000/4, 2: 0000/4, 3: 0000/4"#]],
+    );
+}
+
+#[test]
+fn a_copy_goes_on_past_forgotten_deletions_only_under_the_leader_that_began_it() {
+    check(
+        "lead 1 isr 1,2; write 4; sync 2; forget 4; copy 3 to 1; copy 3 to 2; show;
+         lead 2 isr 2; forget 4; sync 3",
+        expect![[r#"
+            1: 0000/4, 2: 0000/4, 3: 00/0
+            3 resets to 0"#]],
+    );
+}

@@ -4,20 +4,18 @@ use std::panic::catch_unwind;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use millrace_simulator::{Tally, run};
-
-const SEEDS: u64 = 400;
+use millrace_simulator::{Tally, Workload, run};
 
 fn number(name: &str) -> Option<u64> {
     std::env::var(name).ok().map(|text| text.parse().expect("a whole number"))
 }
 
-#[test]
-fn committed_records_survive_faults_and_the_cluster_heals() {
+/// `reached` picks the counts of the cases that the seeds are there for.
+fn simulate(workload: Workload, seeds: u64, reached: impl Fn(Tally) -> Vec<u64>) {
     if let Some(seed) = number("MILLRACE_SEED") {
-        return println!("{:?}", run(seed, true));
+        return println!("{:?}", run(workload, seed, true));
     }
-    let seeds = number("MILLRACE_SEEDS").unwrap_or(SEEDS).max(SEEDS);
+    let seeds = number("MILLRACE_SEEDS").unwrap_or(seeds).max(seeds);
     let (next, total, failed) =
         (AtomicU64::new(0), Mutex::new(Tally::default()), Mutex::new(Vec::new()));
     let work = || {
@@ -25,7 +23,7 @@ fn committed_records_survive_faults_and_the_cluster_heals() {
             && let seed = next.fetch_add(1, Ordering::Relaxed)
             && seed < seeds
         {
-            match catch_unwind(|| run(seed, false)) {
+            match catch_unwind(|| run(workload, seed, false)) {
                 Ok(tally) => *total.lock().unwrap() += tally,
                 Err(_) => failed.lock().unwrap().push(seed),
             }
@@ -42,31 +40,43 @@ fn committed_records_survive_faults_and_the_cluster_heals() {
 
     let total = total.into_inner().unwrap();
     println!("{seeds} seeds: {total:?}");
-    let Tally {
-        acknowledged,
-        duplicates_caught,
-        eligible_elections,
-        recoveries,
-        truncations,
-        resets,
-        moves_finished,
-        ..
-    } = total;
-    for reached in [
-        acknowledged,
-        duplicates_caught,
-        eligible_elections,
-        recoveries,
-        truncations,
-        resets,
-        moves_finished,
-    ] {
+    for reached in reached(total) {
         assert!(reached >= seeds / 4, "the faults no longer reach every case: {total:?}");
     }
 }
 
 #[test]
+fn committed_records_survive_faults_and_the_cluster_heals() {
+    simulate(Workload::Records, 400, |it| {
+        vec![
+            it.acknowledged,
+            it.duplicates_caught,
+            it.eligible_elections,
+            it.recoveries,
+            it.truncations,
+            it.resets,
+            it.moves_finished,
+        ]
+    });
+}
+
+#[test]
+fn transactions_stay_whole_and_offsets_stay_with_their_owners() {
+    simulate(Workload::Coordinators, 200, |it| {
+        vec![
+            it.coordinators_loaded,
+            it.offsets_committed,
+            it.transactions_committed,
+            it.transactions_timed_out,
+            it.late_requests_refused,
+        ]
+    });
+}
+
+#[test]
 fn a_seed_replays_the_same_run() {
-    assert_eq!(run(7, false), run(7, false));
-    assert_ne!(run(7, false), run(8, false));
+    for workload in [Workload::Records, Workload::Coordinators] {
+        assert_eq!(run(workload, 7, false), run(workload, 7, false));
+        assert_ne!(run(workload, 7, false), run(workload, 8, false));
+    }
 }

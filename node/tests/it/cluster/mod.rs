@@ -3,6 +3,7 @@
 mod acks;
 mod addresses;
 mod brokers;
+mod coordinators;
 mod failover;
 mod moves;
 mod quorum;

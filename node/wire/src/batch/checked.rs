@@ -10,6 +10,9 @@ use super::{
 };
 use crate::compression::{Decompressor, allowance, compress};
 
+/// Producers tell each record's sender whether it is to blame. This covers their largest default batch.
+const CULPRITS_MAX: usize = 10_000;
+
 const DECOMPRESSED_BYTES_DEFAULT: usize = 256 << 20;
 
 /// What a topic demands of a batch. The default demands only a sound structure.
@@ -155,7 +158,7 @@ fn check_records(
         Timestamps::Create { earliest, latest } => (earliest, latest),
         Timestamps::LogAppend { .. } => (i64::MIN, i64::MAX),
     };
-    let mut max_timestamp = NO_TIMESTAMP;
+    let (mut max_timestamp, mut faulty) = (NO_TIMESTAMP, None);
     let limit = rules.decompressed_bytes_max.min(allowance::left_bytes());
     let size = walk(header, body, limit, |index, record| {
         let timestamp = header.base_timestamp.wrapping_add(record.timestamp_delta);
@@ -169,9 +172,17 @@ fn check_records(
         } else {
             return Ok(());
         };
-        Err(BatchError::Record { index, fault })
+        match &mut faulty {
+            None => faulty = Some((index, fault, Vec::new())),
+            Some((_, _, others)) if others.len() + 1 < CULPRITS_MAX => others.push(index),
+            Some(_) => {}
+        }
+        Ok(())
     })?;
-    Ok((max_timestamp, size))
+    match faulty {
+        Some((index, fault, others)) => Err(BatchError::Record { index, fault, others }),
+        None => Ok((max_timestamp, size)),
+    }
 }
 
 fn recompress(

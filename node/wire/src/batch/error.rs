@@ -40,7 +40,12 @@ pub enum BatchError {
     #[error("cannot compress the batch with {codec}: {cause}")]
     Compress { codec: Compression, cause: String },
     #[error("record {index} {fault}")]
-    Record { index: i32, fault: RecordFault },
+    Record {
+        index: i32,
+        fault: RecordFault,
+        /// Later records that break a rule too, or the first thousands of them.
+        others: Vec<i32>,
+    },
     #[error("bytes follow the last record that the batch counts")]
     TrailingBytes,
 }
@@ -77,15 +82,15 @@ impl BatchError {
         }
     }
 
-    /// The place in the batch of the first record at fault, if the fault is a record's.
-    pub fn batch_index(&self) -> Option<i32> {
+    /// The places in the batch of the records at fault, if the fault is theirs.
+    pub fn culprits(&self) -> Vec<i32> {
         match self {
-            Self::Record { index, .. } => Some(*index),
-            _ => None,
+            Self::Record { index, others, .. } => [&[*index], &others[..]].concat(),
+            _ => Vec::new(),
         }
     }
 
     pub(super) fn malformed(index: i32) -> Self {
-        Self::Record { index, fault: RecordFault::Malformed }
+        Self::Record { index, fault: RecordFault::Malformed, others: Vec::new() }
     }
 }

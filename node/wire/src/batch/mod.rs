@@ -4,7 +4,9 @@ mod builder;
 mod checked;
 mod error;
 mod header;
+mod marker;
 mod reader;
+mod retain;
 mod varint;
 mod walk;
 
@@ -12,7 +14,9 @@ pub use builder::{BatchBuilder, Producer};
 pub use checked::{BatchRules, CheckedBatch, Recompression, Timestamps};
 pub use error::{BatchError, RecordFault};
 pub use header::{BatchHeader, Checksum, HEADER_BYTES, NO_TIMESTAMP, TimestampType, crc32c};
+pub use marker::{Marker, Stamp};
 pub use reader::{Batch, Batches, Decompressed, Header, Headers, Record, batches};
+pub use retain::Retained;
 
 pub use crate::compression::allowance::with_allowance;
 pub use crate::compression::{Compression, DecompressError, ParseCompressionError};

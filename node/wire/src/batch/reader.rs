@@ -103,8 +103,8 @@ impl<'a> Batch<'a> {
 /// The records of one batch, ready to read.
 #[derive(Clone, Debug)]
 pub struct Decompressed<'a> {
-    header: BatchHeader,
-    bytes: Cow<'a, [u8]>,
+    pub(super) header: BatchHeader,
+    pub(super) bytes: Cow<'a, [u8]>,
 }
 
 impl Decompressed<'_> {
@@ -132,7 +132,7 @@ pub struct Record<'a> {
 }
 
 impl<'a> Record<'a> {
-    fn parse(batch: &BatchHeader, rest: &mut &'a [u8]) -> Option<Self> {
+    pub(super) fn parse(batch: &BatchHeader, rest: &mut &'a [u8]) -> Option<Self> {
         let mut fields = required(rest)?;
         let _attributes = fields.byte()?;
         let record = Self {

@@ -113,7 +113,7 @@ fn topic_rules_name_the_record_at_fault() {
     let check = |rules| {
         let error =
             CheckedBatch::parse(sample(Compression::Zstd).finish().unwrap(), &rules).unwrap_err();
-        (error.code(), error.batch_index())
+        (error.code(), error.culprits().first().copied())
     };
     let any = BatchRules::default();
     let timestamps = Timestamps::Create { earliest: 0, latest: 2999 };

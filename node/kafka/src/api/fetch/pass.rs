@@ -1,7 +1,9 @@
 //! One look at the partitions of a fetch that may have something to say.
 
-use millrace_engine::{Read, View};
-use millrace_wire::messages::fetch::{FetchRequest, RequestPartition, ResponsePartition};
+use millrace_engine::{Aborted, Isolation, Read, View};
+use millrace_wire::messages::fetch::{
+    AbortedTransaction, FetchRequest, RequestPartition, ResponsePartition,
+};
 use millrace_wire::{ErrorCode, Offset, Records};
 
 use super::session::Session;
@@ -10,7 +12,6 @@ use crate::{codes, lookup};
 
 const FIRST_ZSTD_VERSION: i16 = 10;
 const FIRST_STORAGE_ERROR_VERSION: i16 = 6;
-const READ_COMMITTED: i8 = 1;
 /// The most partitions with records in one response. Each holds a file open until it is sent.
 const FILES_MAX: usize = 512;
 
@@ -60,6 +61,7 @@ impl<'a> Pass<'a> {
                             partition_index,
                             error_code,
                             high_watermark: -1,
+                            aborted_transactions: None,
                             records,
                             ..Default::default()
                         },
@@ -88,7 +90,9 @@ impl<'a> Pass<'a> {
             if self.files < FILES_MAX { self.bytes_max.saturating_sub(self.bytes) } else { 0 };
         let rack = Some(&*self.request.rack_id)
             .filter(|rack| !rack.is_empty() && self.context.settings.nearest_replica);
+        let isolation = lookup::isolation(self.request.isolation_level);
         let read = Read {
+            isolation,
             from: Offset(asked.fetch_offset),
             known_epoch: lookup::known_epoch(asked.current_leader_epoch),
             bytes_max: room.min(asked.partition_max_bytes.max(0) as usize),
@@ -110,7 +114,11 @@ impl<'a> Pass<'a> {
             return Err(ErrorCode::UNSUPPORTED_COMPRESSION_TYPE);
         }
         let next = found.slice.as_ref().map_or(Offset(asked.fetch_offset), |slice| slice.next);
-        let more = next < found.high_watermark;
+        let is_committed = isolation == Isolation::Committed;
+        let more = next < if is_committed { found.last_stable } else { found.high_watermark };
+        let aborted = found.aborted.into_iter().map(|Aborted { producer_id, first, .. }| {
+            AbortedTransaction { producer_id, first_offset: first.0 }
+        });
         let records = found.slice.map_or(Records::EMPTY, |slice| Records::File(slice.range));
         self.bytes += records.len();
         self.files += usize::from(!records.is_empty());
@@ -118,9 +126,9 @@ impl<'a> Pass<'a> {
         let result = ResponsePartition {
             partition_index: asked.partition,
             high_watermark: found.high_watermark.0,
-            last_stable_offset: found.high_watermark.0,
+            last_stable_offset: found.last_stable.0,
             log_start_offset: found.start.0,
-            aborted_transactions: (self.request.isolation_level == READ_COMMITTED).then(Vec::new),
+            aborted_transactions: is_committed.then(|| aborted.collect()),
             preferred_read_replica: found.nearer.map_or(-1, |broker| broker.0),
             records: Some(records),
             ..Default::default()

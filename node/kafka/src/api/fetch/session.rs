@@ -36,8 +36,8 @@ pub(super) struct Entry {
     /// `None` once the client has dropped the partition. The slot stays, since a partition may
     /// still hold its number, and clients drop and add the same partitions all the time.
     pub(super) asked: Option<RequestPartition>,
-    /// The high watermark and the start that the client was last told.
-    told: Option<(i64, i64)>,
+    /// The [`bounds`] that the client was last told.
+    told: Option<[i64; 3]>,
     /// Whether the partition will report its next change.
     pub(super) watched: bool,
     is_due: bool,
@@ -49,8 +49,12 @@ impl Entry {
         has_records(result)
             || result.error_code != ErrorCode::NONE
             || result.preferred_read_replica >= 0
-            || self.told != Some((result.high_watermark, result.log_start_offset))
+            || self.told != Some(bounds(result))
     }
+}
+
+fn bounds(result: &ResponsePartition) -> [i64; 3] {
+    [result.log_start_offset, result.last_stable_offset, result.high_watermark]
 }
 
 fn has_records(result: &ResponsePartition) -> bool {
@@ -146,7 +150,7 @@ impl Session {
             return results;
         }
         for (slot, result) in &results {
-            self.entries[*slot].told = Some((result.high_watermark, result.log_start_offset));
+            self.entries[*slot].told = Some(bounds(result));
         }
         let served: Vec<_> = results
             .iter()

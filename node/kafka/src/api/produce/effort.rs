@@ -15,6 +15,9 @@ const REQUEST_BYTES_MAX: usize = 128 << 20;
 /// Counts as one read does towards the end of a task's turn.
 const STEP_BYTES: usize = 128 << 10;
 
+/// Once a response names this many bad records, it names only the first of each further batch.
+const BLAMED_MAX: usize = 10_000;
+
 /// The turns for checks that leave the data threads. Each costs a thread and a codec's window.
 #[derive(Clone)]
 pub(crate) struct LongChecks(Arc<Semaphore>);
@@ -29,11 +32,19 @@ impl LongChecks {
 #[derive(Default)]
 pub(super) struct Effort {
     bytes: usize,
+    blamed: usize,
 }
 
 impl Effort {
     pub(super) fn is_spent(&self) -> bool {
         self.bytes >= REQUEST_BYTES_MAX
+    }
+
+    /// How many of a batch's bad records to name.
+    pub(super) fn blame(&mut self, culprits: usize) -> usize {
+        let named = culprits.min(BLAMED_MAX.saturating_sub(self.blamed).max(1));
+        self.blamed += named;
+        named
     }
 
     /// Runs `append`, and runs it again elsewhere if its check is long. A failed check changes nothing.

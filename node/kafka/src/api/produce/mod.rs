@@ -1,17 +1,20 @@
 //! Produce: appends each partition's batch at once, and answers when all have settled.
 
 mod effort;
+mod enlist;
 mod gaps;
 
+use std::iter;
 use std::task::{Poll, Waker, ready};
 use std::time::Duration;
 
 use bytes::Bytes;
 use effort::Effort;
 pub(crate) use effort::LongChecks;
+use enlist::Enlisted;
 pub(crate) use gaps::Gaps;
-use millrace_engine::{Acks, AppendError, Commit, Pending, View};
-use millrace_metadata::{Topic, topic_name};
+use millrace_engine::{Acks, AppendError, Commit, NotAdmitted, Partition, Pending, View};
+use millrace_metadata::{PartitionId, Topic, topic_name};
 use millrace_wire::batch::{BatchHeader, Compression};
 use millrace_wire::messages::produce::{
     CurrentLeader, NodeEndpoint, ProduceRequest, ProduceResponse, RecordError, ResponsePartition,
@@ -54,6 +57,12 @@ pub(crate) async fn append(
         1 => Ok(Acks::Leader),
         _ => Err(ErrorCode::INVALID_REQUIRED_ACKS),
     };
+    let enlisted = match &request.transactional_id {
+        Some(id) if acks.is_ok() => {
+            Some(Box::pin(Enlisted::ask(context, version, id, &request)).await)
+        }
+        _ => None,
+    };
     let view = context.engine.view();
     let mut produced = Produced {
         correlation_id: header.correlation_id,
@@ -84,6 +93,7 @@ pub(crate) async fn append(
                 batch,
                 bytes,
                 index: partition.index,
+                enlisted: enlisted.as_ref(),
                 follows_refusal: gaps.precede(place, batch),
             };
             let (result, pending) = match acks.and_then(|acks| Ok((acks, topic?))) {
@@ -116,15 +126,17 @@ fn failed(index: i32, error_code: ErrorCode) -> ResponsePartition {
     ResponsePartition { index, error_code, base_offset: -1, ..Default::default() }
 }
 
-struct Write {
+struct Write<'a> {
     version: i16,
     index: i32,
     batch: Option<BatchHeader>,
     bytes: Bytes,
+    /// `None` if the request names no transactional id.
+    enlisted: Option<&'a Enlisted>,
     follows_refusal: bool,
 }
 
-impl Write {
+impl Write<'_> {
     async fn append(
         self,
         context: &Context,
@@ -142,13 +154,20 @@ impl Write {
             }
             found => found,
         };
-        let replica = match replica {
-            Ok(replica) => replica,
+        let enlisted = match self.enlisted {
+            Some(enlisted) => enlisted.of(PartitionId { topic: topic.id, index }, self.batch),
+            None if self.batch.is_some_and(|batch| batch.is_transactional()) => {
+                Err(ErrorCode::TRANSACTIONAL_ID_AUTHORIZATION_FAILED)
+            }
+            None => Ok(None),
+        };
+        let (replica, enlisted) = match replica.and_then(|replica| Ok((replica, enlisted?))) {
+            Ok(found) => found,
             Err(code) => return (failed(index, code), None),
         };
-        let append = || replica.append(self.bytes.clone(), acks, self.follows_refusal);
+        let append = || replica.append(self.bytes.clone(), acks, self.follows_refusal, enlisted);
         match effort.spend(&context.long_checks, append).await {
-            Err(error) => (refused(index, &error), None),
+            Err(error) => (refused(index, replica, &error, effort), None),
             Ok(receipt) => {
                 context.metrics.appended_records.inc_by(receipt.new_records);
                 let result = ResponsePartition {
@@ -164,13 +183,28 @@ impl Write {
     }
 }
 
-fn refused(index: i32, error: &AppendError) -> ResponsePartition {
+fn refused(
+    index: i32,
+    replica: &Partition,
+    error: &AppendError,
+    effort: &mut Effort,
+) -> ResponsePartition {
     let message = Some(Str::from(error.to_string()));
-    let culprit = if let AppendError::Batch(error) = error { error.batch_index() } else { None };
-    let blame =
-        |batch_index| RecordError { batch_index, batch_index_error_message: message.clone() };
+    let culprits =
+        if let AppendError::Batch(error) = error { error.culprits() } else { Vec::new() };
+    // From it a producer can tell whether its earlier batches were lost, or only deleted.
+    let tells_start =
+        !culprits.is_empty() || matches!(error, AppendError::NotAdmitted(NotAdmitted::Sequence(_)));
+    let blamed = effort.blame(culprits.len());
+    // The message is about the first.
+    let messages = iter::once(message.clone()).chain(iter::repeat(None));
+    let blame = |(batch_index, batch_index_error_message)| RecordError {
+        batch_index,
+        batch_index_error_message,
+    };
     ResponsePartition {
-        record_errors: culprit.map(blame).into_iter().collect(),
+        log_start_offset: if tells_start { replica.start_offset().0 } else { -1 },
+        record_errors: culprits.into_iter().zip(messages).take(blamed).map(blame).collect(),
         error_message: message,
         ..failed(index, codes::of_append(error))
     }

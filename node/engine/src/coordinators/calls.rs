@@ -1,0 +1,131 @@
+//! What coordinators and the leaders of partitions ask of each other. These calls have connections
+//! of their own, served by the data threads, so that a busy coordinator never delays Raft.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use foldhash::HashMap;
+use futures_util::future::join_all;
+use millrace_coordinator::transactions::{Place, Producer};
+use millrace_metadata::{Address, PartitionId};
+use millrace_quorum::{Peer, answer_calls};
+use millrace_wire::batch::{Marker, Stamp};
+use millrace_wire::{BrokerId, ErrorCode, Offset, Uuid};
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use tokio::net::TcpStream;
+use tokio::time::timeout;
+
+use super::{markers, transactions};
+use crate::engine::Shared;
+
+/// Above the time that a peer waits for a commit.
+const PATIENCE: Duration = Duration::from_secs(8);
+const ENDS_PATIENCE: Duration = Duration::from_millis(500);
+
+/// Sent by position: new variants go at the end.
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) enum Call {
+    Enlist(Enlist),
+    Mark(Marker, Vec<PartitionId>),
+    StableEnds(Vec<PartitionId>),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Enlist {
+    pub(super) id: String,
+    pub(super) producer: Producer,
+    pub(super) places: Vec<(String, i32)>,
+    /// The ids that the asker knows for the topics among them.
+    pub(super) topics: BTreeSet<Uuid>,
+    pub(super) adds: bool,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) enum Answer {
+    Enlisted(Result<(Vec<bool>, Stamp), ErrorCode>),
+    Marked(Vec<bool>),
+    StableEnds(Vec<(PartitionId, Offset)>),
+}
+
+type Link = (Address, Peer<Call, Answer>);
+
+#[derive(Default)]
+pub(super) struct Peers(Mutex<HashMap<BrokerId, Link>>);
+
+pub(super) fn to_wire(places: &[Place]) -> Vec<(String, i32)> {
+    places.iter().map(|(topic, index)| (topic.to_string(), *index)).collect()
+}
+
+pub(super) fn from_wire(places: Vec<(String, i32)>) -> Vec<Place> {
+    places.into_iter().map(|(topic, index)| (topic.into(), index)).collect()
+}
+
+/// `None` if the broker did not answer. The call may still take effect.
+pub(super) async fn call(shared: &Arc<Shared>, broker: BrokerId, call: Call) -> Option<Answer> {
+    if broker == shared.host.settings.id {
+        return Some(Box::pin(answer(shared.clone(), call)).await);
+    }
+    let mut revisions = shared.revision.subscribe();
+    let address = shared.view.load().image.broker(broker)?.peer_address.clone();
+    let peer = {
+        let mut peers = shared.coordinators.peers.0.lock();
+        if peers.get(&broker).is_none_or(|(known, _)| *known != address) {
+            peers.insert(
+                broker,
+                (address.clone(), shared.quorum.coordination_peer(address, PATIENCE)),
+            );
+        }
+        peers[&broker].1.clone()
+    };
+    // A frozen broker never answers, so its fence ends the wait.
+    let fenced = revisions
+        .wait_for(|_| shared.view.load().image.broker(broker).is_none_or(|it| it.is_fenced()));
+    tokio::select! {
+        biased;
+        answer = peer.call(call) => answer.ok(),
+        _ = fenced => None,
+    }
+}
+
+pub(crate) async fn serve(shared: Arc<Shared>, stream: std::net::TcpStream) -> io::Result<()> {
+    answer_calls(TcpStream::from_std(stream)?, |call| answer(shared.clone(), call)).await
+}
+
+async fn answer(shared: Arc<Shared>, call: Call) -> Answer {
+    match call {
+        Call::Enlist(call) => Answer::Enlisted(transactions::enlist(&shared, call).await),
+        Call::Mark(marker, ids) => Answer::Marked(markers::mark(&shared, marker, ids).await),
+        Call::StableEnds(ids) => {
+            let view = shared.view.load();
+            Answer::StableEnds(
+                ids.into_iter()
+                    .filter_map(|id| Some((id, view.partition(id)?.stable_end()?)))
+                    .collect(),
+            )
+        }
+    }
+}
+
+/// Of those partitions whose leaders answer soon.
+pub(super) async fn stable_ends(
+    shared: &Arc<Shared>,
+    ids: BTreeSet<PartitionId>,
+) -> BTreeMap<PartitionId, Offset> {
+    let (view, mut by_leader) = (shared.view.load_full(), BTreeMap::<_, Vec<_>>::new());
+    for id in ids {
+        if let Some(leader) = view.image.partition(id).and_then(|record| record.leader) {
+            by_leader.entry(leader).or_default().push(id);
+        }
+    }
+    let asked = by_leader
+        .into_iter()
+        .map(|(leader, ids)| timeout(ENDS_PATIENCE, call(shared, leader, Call::StableEnds(ids))));
+    let ends = join_all(asked).await.into_iter().flat_map(|answer| match answer {
+        Ok(Some(Answer::StableEnds(ends))) => ends,
+        _ => Vec::new(),
+    });
+    ends.collect()
+}

@@ -1,0 +1,4 @@
+//! The APIs of producer ids and transactions.
+
+pub(super) mod admin;
+pub(super) mod producer;
