@@ -64,7 +64,11 @@ pub fn claim_cache() -> Result<()> {
     let (note, root) = (cache().join("checkout"), root().to_string_lossy());
     if fs::read_to_string(&note).is_ok_and(|last| last != root) {
         for profile in ["dev", "release"] {
-            cargo("clean").args(["--quiet", "--workspace", "--profile", profile]).run()?;
+            // Unlike the other commands, it does not take the target from the environment.
+            let mut clean = cargo("clean");
+            clean
+                .args(["--quiet", "--workspace", "--target", &HOST, "--profile", profile])
+                .run()?;
         }
     }
     fs::create_dir_all(cache())?;

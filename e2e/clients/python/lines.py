@@ -1,7 +1,12 @@
 """The command line of the Python clients, and records as the lines that kcat prints.
 
-produce BOOTSTRAP TOPIC [CODEC]   writes the records on standard input
-consume BOOTSTRAP TOPIC COUNT     prints the first records of partition 0
+produce BOOTSTRAP TOPIC [CODEC]            writes the records on standard input
+consume BOOTSTRAP TOPIC COUNT              prints the first records of partition 0
+subscribe BOOTSTRAP TOPIC COUNT PROTOCOL   prints the next committed records, as a group
+copy BOOTSTRAP TOPIC COUNT PROTOCOL TO     copies the next records, as a group: in a transaction
+                                           that aborts, and again in one that commits
+
+A group is named after its topic.
 """
 
 import sys
@@ -37,9 +42,18 @@ def _show(record: Record) -> str:
     return f"{_text(record.key)}\t{_text(record.value)}\t{headers}"
 
 
+class Group(NamedTuple):
+    bootstrap: str
+    topic: str
+    records: int
+    protocol: str
+
+
 def main(
     produce: Callable[[str, str, str | None, list[Record]], None],
     consume: Callable[[str, str], Iterator[Record]],
+    subscribe: Callable[[Group], list[Record]],
+    copy: Callable[[Group, str], None],
 ) -> None:
     match sys.argv[1:]:
         case ["produce", bootstrap, topic, *codec]:
@@ -47,5 +61,10 @@ def main(
         case ["consume", bootstrap, topic, count]:
             for record in islice(consume(bootstrap, topic), int(count)):
                 print(_show(record))
+        case ["subscribe", bootstrap, topic, count, protocol]:
+            for record in subscribe(Group(bootstrap, topic, int(count), protocol)):
+                print(_show(record))
+        case ["copy", bootstrap, topic, count, protocol, to]:
+            copy(Group(bootstrap, topic, int(count), protocol), to)
         case _:
             sys.exit(__doc__)

@@ -7,6 +7,7 @@ mod cluster;
 mod driver;
 mod failover;
 mod hardware;
+mod lag;
 mod latency;
 mod saturation;
 mod session;
@@ -35,10 +36,11 @@ const WORKLOADS: &[(&str, Workload)] = &[
     ("replicated", throughput::replicated),
     ("latency", latency::run),
     ("failover", failover::run),
+    ("lag", lag::run),
     ("saturation", saturation::run),
 ];
 /// These take too long to run unless named.
-const ON_REQUEST: [&str; 1] = ["saturation"];
+const ON_REQUEST: [&str; 2] = ["lag", "saturation"];
 
 #[derive(Default)]
 pub struct Options {
@@ -55,18 +57,20 @@ struct Pace {
     /// Of load on Kafka, before the runs of each workload.
     warm_up: Duration,
     run: Duration,
+    lag: Duration,
     saturation: Duration,
 }
 
 impl Pace {
-    const FULL: Self = Self::new(3, 12, 4, 600);
-    const QUICK: Self = Self::new(1, 2, 2, 30);
+    const FULL: Self = Self::new(3, 12, 4, 120, 600);
+    const QUICK: Self = Self::new(1, 2, 2, 60, 30);
 
-    const fn new(runs: usize, warm_up: u64, run: u64, saturation: u64) -> Self {
+    const fn new(runs: usize, warm_up: u64, run: u64, lag: u64, saturation: u64) -> Self {
         Self {
             runs,
             warm_up: Duration::from_secs(warm_up),
             run: Duration::from_secs(run),
+            lag: Duration::from_secs(lag),
             saturation: Duration::from_secs(saturation),
         }
     }

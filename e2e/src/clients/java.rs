@@ -14,13 +14,14 @@ const JDK: Tool = Tool::Debian { package: "default-jdk-headless", provides: "jav
 const MAVEN: Tool = Tool::Debian { package: "maven", provides: "mvn" };
 const COPY_JARS: &str = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies";
 
+const QUIET: &str = "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn";
 /// For programs that end within seconds.
 const QUICK_START: [&str; 2] = ["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC"];
 
-/// The class path entry for all the jars.
-fn jars() -> Result<PathBuf> {
+/// The class path entry for all the jars that the `pom.xml` in a folder of sources names.
+fn jars(folder: &str) -> Result<PathBuf> {
     tools::require(&[JDK])?;
-    let pom = [sources("java").join("pom.xml")];
+    let pom = [sources(folder).join("pom.xml")];
     let folder = made_from("jars", &pom, |folder| {
         tools::require(&[MAVEN])?;
         let mut maven = command("mvn");
@@ -40,7 +41,7 @@ pub fn compile() -> Result<PathBuf> {
         let mut javac = command("javac");
         javac
             .args(["-Xlint:all", "-Werror", "-proc:none", "-cp"])
-            .arg(jars()?)
+            .arg(jars("java")?)
             .arg("-d")
             .arg(folder);
         javac
@@ -52,8 +53,8 @@ pub fn compile() -> Result<PathBuf> {
 /// `java` with Kafka's jars and our classes. The options and the main class are yet to come.
 pub fn virtual_machine() -> Result<Command> {
     let mut java = command("java");
-    java.arg("-cp").arg(env::join_paths([jars()?, compile()?])?);
-    java.arg("-Dorg.slf4j.simpleLogger.defaultLogLevel=warn");
+    java.arg("-cp").arg(env::join_paths([jars("java")?, compile()?])?);
+    java.arg(QUIET);
     Ok(java)
 }
 
@@ -61,5 +62,13 @@ pub fn virtual_machine() -> Result<Command> {
 pub fn main_class(name: &str) -> Result<Command> {
     let mut java = virtual_machine()?;
     java.args(QUICK_START).arg(name);
+    Ok(java)
+}
+
+/// Kafka's distributed Connect worker. Its properties file is yet to come.
+pub fn connect_worker() -> Result<Command> {
+    let mut java = command("java");
+    java.arg("-cp").arg(jars("java/connect")?).arg(QUIET).args(QUICK_START);
+    java.arg("org.apache.kafka.connect.cli.ConnectDistributed");
     Ok(java)
 }

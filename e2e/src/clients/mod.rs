@@ -3,6 +3,7 @@
 //! A record is a line as kcat prints it: key, value and `name=value,...` headers between tabs, with
 //! `NULL` for what is absent.
 
+pub mod go;
 pub mod java;
 pub mod python;
 
@@ -23,10 +24,12 @@ pub enum Client {
     ConfluentKafka,
     KafkaPython,
     Java,
+    FranzGo,
 }
 
 impl Client {
-    pub const ALL: [Self; 4] = [Self::Kcat, Self::ConfluentKafka, Self::KafkaPython, Self::Java];
+    pub const ALL: [Self; 5] =
+        [Self::Kcat, Self::ConfluentKafka, Self::KafkaPython, Self::Java, Self::FranzGo];
 
     /// Installs every client that is missing.
     pub fn install_all() -> Result<()> {
@@ -39,6 +42,7 @@ impl Client {
             Self::ConfluentKafka => python::script("with_confluent_kafka.py"),
             Self::KafkaPython => python::script("with_kafka_python.py"),
             Self::Java => java::main_class("Lines"),
+            Self::FranzGo => go::program(),
         }
     }
 
@@ -79,8 +83,46 @@ impl Client {
         } else {
             consume.args(["consume", &broker, topic, &count]);
         }
-        Ok(String::from_utf8(consume.pipe(&[])?)?.lines().map(String::from).collect())
+        lines(&mut consume)
     }
+
+    /// Reads the next `count` committed records in the group that is named after the topic, and
+    /// commits. `protocol` is `classic` or `consumer`.
+    pub fn subscribe(
+        self,
+        broker: SocketAddr,
+        topic: &str,
+        count: usize,
+        protocol: &str,
+    ) -> Result<Vec<String>> {
+        let (broker, count, mut subscribe) =
+            (broker.to_string(), count.to_string(), self.command()?);
+        if self == Self::Kcat {
+            subscribe.args(["-Z", "-b", &broker, "-c", &count, "-f", "%k\t%s\t%h\n"]);
+            subscribe.args(["-X", "auto.offset.reset=earliest", "-G", topic, topic]);
+        } else {
+            subscribe.args(["subscribe", &broker, topic, &count, protocol]);
+        }
+        lines(&mut subscribe)
+    }
+
+    /// Reads as [`Self::subscribe`], and writes the records and their offsets twice: in a
+    /// transaction that aborts, and in one that commits. kcat cannot.
+    pub fn copy(
+        self,
+        broker: SocketAddr,
+        topic: &str,
+        count: usize,
+        protocol: &str,
+        to: &str,
+    ) -> Result<()> {
+        let (broker, count) = (broker.to_string(), count.to_string());
+        self.command()?.args(["copy", &broker, topic, &count, protocol, to]).read().map(drop)
+    }
+}
+
+fn lines(command: &mut Command) -> Result<Vec<String>> {
+    Ok(String::from_utf8(command.pipe(&[])?)?.lines().map(String::from).collect())
 }
 
 /// The folder of the cache that `make` has filled from `inputs`. It is made anew when they change.

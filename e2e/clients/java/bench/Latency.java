@@ -4,7 +4,6 @@ import java.nio.ByteBuffer;
 import java.util.Arrays;
 import java.util.Map;
 import java.util.concurrent.CompletableFuture;
-import java.util.concurrent.locks.LockSupport;
 import org.apache.kafka.clients.producer.KafkaProducer;
 import org.apache.kafka.clients.producer.ProducerRecord;
 
@@ -50,9 +49,7 @@ final class Latency {
         long start = System.nanoTime();
         for (int nth = 0; nth < count; nth++) {
             long due = start + nth * 1_000_000_000L / order.number("rate");
-            while (System.nanoTime() < due) {
-                LockSupport.parkNanos(due - System.nanoTime());
-            }
+            Laggard.waitUntil(due);
             var value = ByteBuffer.allocate(order.number("bytes")).putInt(nth).putLong(due);
             int partition = nth % order.number("partitions");
             producer.send(

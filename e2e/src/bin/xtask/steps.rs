@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use anyhow::{Result, bail};
 use millrace_e2e::build::{self, END_TO_END, Profile, cargo};
-use millrace_e2e::clients::{Client, java, python};
+use millrace_e2e::clients::{Client, go, java, python};
 use millrace_e2e::kubernetes::{Choice, Kubernetes};
 use millrace_e2e::memory_cap::MemoryCap;
 use millrace_e2e::process::Run;
@@ -13,8 +13,8 @@ use millrace_e2e::tools::{self, Missing, command};
 
 use crate::report::Tally;
 
-/// These tests mostly wait, so more of them run at once than there are cores.
-const KUBERNETES_TEST_THREADS: &str = "--test-threads=4";
+/// For tests that mostly wait: more of them run at once than there are cores.
+const MANY_TEST_THREADS: &str = "--test-threads=4";
 
 type Step = fn(&mut Session) -> Result<()>;
 
@@ -25,10 +25,12 @@ const STEPS: &[(&str, Step)] = &[
     ("shellcheck", shellcheck),
     ("python", |_| python::check()),
     ("java", |_| java::compile().map(drop)),
+    ("go", |_| go::check()),
     ("helm", helm),
     ("crds", crds),
     ("rust", rust),
     ("clients", clients),
+    ("differential", differential),
     ("memory", memory),
     ("syncs", syncs),
     ("kubernetes", kubernetes),
@@ -87,7 +89,14 @@ fn rust(session: &mut Session) -> Result<()> {
 
 fn clients(session: &mut Session) -> Result<()> {
     Client::install_all()?;
+    java::connect_worker()?;
     let mut test = session.end_to_end("clients")?;
+    session.tally.run_tests(test.arg(MANY_TEST_THREADS))
+}
+
+fn differential(session: &mut Session) -> Result<()> {
+    java::compile()?;
+    let mut test = session.end_to_end("differential")?;
     session.tally.run_tests(&mut test)
 }
 
@@ -112,7 +121,7 @@ fn kubernetes(session: &mut Session) -> Result<()> {
     tools::package_index()?;
     let mut test = session.end_to_end("kubernetes")?;
     let kubernetes = Kubernetes::start("millrace-test", &session.choice, Profile::Dev)?;
-    session.tally.run_tests(&mut kubernetes.enter(test.arg(KUBERNETES_TEST_THREADS)))
+    session.tally.run_tests(&mut kubernetes.enter(test.arg(MANY_TEST_THREADS)))
 }
 
 impl Session {
@@ -177,7 +186,7 @@ pub(crate) fn run(chosen: &[String], choice: Choice, only: Option<String>) -> Re
                 )
             }
         };
-        summary.push(format!("{name:<12}{:>5} s  {verdict}", start.elapsed().as_secs()));
+        summary.push(format!("{name:<14}{:>5} s  {verdict}", start.elapsed().as_secs()));
     }
     println!("\n{}\n\n{}", summary.join("\n"), session.tally);
     Ok(if session.tally.failed == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })

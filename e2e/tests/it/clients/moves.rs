@@ -1,26 +1,17 @@
 //! Kafka's tools for moving replicas and leaders, against three brokers.
 
 use anyhow::Result;
-use millrace_e2e::build::{self, Profile};
 use millrace_e2e::clients::Client;
 use millrace_e2e::wait;
-use millrace_testkit::Broker;
 use serde_json::{Value, json};
 
-use super::administration::{assert_has, tool};
+use super::{assert_has, three_brokers, tool};
 
 #[test]
 fn kafkas_reassignment_election_and_log_dirs_commands_work() -> Result<()> {
-    let mut brokers: [_; 3] = Broker::cluster(&build::binary(Profile::Dev, "millrace"));
-    for broker in &mut brokers {
-        broker.set("auto.leader.rebalance.enable", false);
-        broker.spawn(broker.command());
-    }
-    brokers.iter_mut().for_each(Broker::await_ready);
+    let brokers = three_brokers(&[("auto.leader.rebalance.enable", "false")]);
     let address = brokers[0].host().kafka();
-    let run = |class, arguments: &str| {
-        tool(&format!("org.apache.kafka.tools.{class}"), address, arguments)
-    };
+    let run = |class, arguments: &str| tool(class, address, arguments);
     run("TopicCommand", "--create --topic t --replica-assignment 0:1")?;
     let records = ["k\tv\t".to_owned()];
     Client::Kcat.produce(address, "t", None, &records)?;
