@@ -126,7 +126,7 @@ fn members_ride_through_a_change_of_coordinator() {
 #[test]
 fn a_rebalance_that_a_change_of_coordinator_cuts_short_starts_again() {
     check(
-        &format!("{PAIR}; join a; join b; failover; sync a; join a; join b"),
+        &format!("{PAIR}; join a; join b; failover; sync a; join a; join b; show"),
         expect![[r#"
               a <- generation 1 with range, leads 2
               b <- generation 1 with range
@@ -137,6 +137,7 @@ fn a_rebalance_that_a_change_of_coordinator_cuts_short_starts_again() {
               a <- ILLEGAL_GENERATION
               a <- generation 2 with range, leads 2
               b <- generation 2 with range
+            show: classic CompletingRebalance, 2 members
         "#]],
     );
 }
@@ -178,13 +179,14 @@ fn a_member_of_an_earlier_generation_cannot_commit() {
 #[test]
 fn the_protocol_is_the_one_that_all_offer_and_most_prefer() {
     check(
-        "join a protocols=x,y,z; join b protocols=z,y; join c protocols=z,y,x; join d protocols=x; join e type=connect protocols=z; wait 3s",
+        "join a protocols=x,y,z; join b protocols=z,y; join c protocols=z,y,x; join d protocols=x; join e type=connect protocols=z; wait 3s; show",
         expect![[r#"
               d <- INCONSISTENT_GROUP_PROTOCOL
               e <- INCONSISTENT_GROUP_PROTOCOL
               a <- generation 1 with z, leads 3
               b <- generation 1 with z
               c <- generation 1 with z
+            show: classic CompletingRebalance, 3 members
         "#]],
     );
 }
