@@ -1,19 +1,27 @@
 //! The `millrace` command line.
 
+mod commands;
 mod drain;
 mod logging;
 mod serve;
 
+use std::io::{self, ErrorKind, Write, stdout};
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
+const EXAMPLES: &str = "\
+Examples:
+  millrace standalone &
+  echo hello | millrace produce greetings
+  millrace consume greetings --until-end";
+
 /// Event streaming that Kafka clients use unchanged.
 #[derive(Parser)]
-#[command(version)]
+#[command(version, after_help = EXAMPLES)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -27,6 +35,11 @@ enum Command {
     Broker(serve::Broker),
     /// Hand over the leaderships of this machine's broker, and leave it running
     Drain(drain::Drain),
+    #[command(flatten)]
+    Client(commands::Command),
+    /// Print the script that completes these commands in a shell
+    #[command(after_help = "Example:\n  source <(millrace completions bash)")]
+    Completions { shell: clap_complete::Shell },
 }
 
 fn main() -> ExitCode {
@@ -34,9 +47,23 @@ fn main() -> ExitCode {
         Command::Standalone(standalone) => standalone.run(),
         Command::Broker(broker) => broker.run(),
         Command::Drain(drain) => drain.run(),
+        Command::Client(command) => command.run(),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "millrace", &mut script);
+            stdout().write_all(&script).map_err(Into::into)
+        }
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,
+        // As after `| head`.
+        Err(error)
+            if error
+                .downcast_ref::<io::Error>()
+                .is_some_and(|it| it.kind() == ErrorKind::BrokenPipe) =>
+        {
+            ExitCode::SUCCESS
+        }
         Err(error) => {
             logging::fatal(&error);
             ExitCode::FAILURE

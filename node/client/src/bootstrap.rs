@@ -61,6 +61,10 @@ pub struct Bootstrap {
 }
 
 impl Bootstrap {
+    pub fn addresses(&self) -> &[Address] {
+        &self.addresses
+    }
+
     /// Tries each address once, starting after the one used last, and returns the last failure.
     pub async fn connect(&self, options: &Options) -> Result<Connection, Error> {
         let first = self.next.load(Ordering::Relaxed);
@@ -73,6 +77,12 @@ impl Bootstrap {
                 return connected;
             }
         }
+    }
+}
+
+impl Clone for Bootstrap {
+    fn clone(&self) -> Self {
+        Self { addresses: self.addresses.clone(), next: AtomicUsize::new(0) }
     }
 }
 

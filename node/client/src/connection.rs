@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicI32, Ordering};
 use std::time::Duration;
 
 use bytes::Bytes;
-use millrace_wire::messages::api_versions::{ApiVersion, ApiVersionsRequest};
+use millrace_wire::messages::api_versions::{ApiVersion, ApiVersionsRequest, ApiVersionsResponse};
 use millrace_wire::{
     ApiKey, Chunk, ErrorCode, Output, Request, Str, decode_response, encode_request,
 };
@@ -26,7 +26,7 @@ const QUEUE_LENGTH_MAX: usize = 8;
 #[derive(Clone)]
 pub struct Connection {
     link: Arc<Link>,
-    served: Arc<[ApiVersion]>,
+    served: Arc<ApiVersionsResponse>,
     timeout: Duration,
 }
 
@@ -64,12 +64,13 @@ impl Connection {
             ending,
             next_correlation_id: AtomicI32::new(0),
         });
-        let mut connection = Self { link, served: Arc::new([]), timeout: options.connect_timeout };
+        let mut connection =
+            Self { link, served: Arc::default(), timeout: options.connect_timeout };
         connection.served = connection.negotiate().await?.into();
         Ok(connection.with_timeout(options.request_timeout))
     }
 
-    async fn negotiate(&self) -> Result<Vec<ApiVersion>, Error> {
+    async fn negotiate(&self) -> Result<ApiVersionsResponse, Error> {
         let request = ApiVersionsRequest {
             client_software_name: Str::from_static("millrace"),
             client_software_version: Str::from_static(env!("CARGO_PKG_VERSION")),
@@ -81,7 +82,7 @@ impl Connection {
             response = self.send_at(version, &request).await?;
         }
         self.check(|| "ApiVersions".into(), response.error_code, None)?;
-        Ok(response.api_keys)
+        Ok(response)
     }
 
     /// The same connection, with another deadline for the requests sent through this handle.
@@ -99,13 +100,20 @@ impl Connection {
 
     /// The versions of an API that the broker advertises.
     pub fn served(&self, api: ApiKey) -> Option<RangeInclusive<i16>> {
-        let served = self.served.iter().find(|it| it.api_key == api.code())?;
+        let served = self.served.api_keys.iter().find(|it| it.api_key == api.code())?;
         Some(served.min_version..=served.max_version)
+    }
+
+    /// The level at which the cluster has one of Kafka's features, or 0.
+    pub fn feature(&self, name: &str) -> i16 {
+        let feature = self.served.finalized_features.iter().find(|it| it.name == name);
+        feature.map_or(0, |it| it.max_version_level)
     }
 
     /// The newest version that both sides speak.
     pub fn version<R: Request>(&self) -> Result<i16, Error> {
-        newest::<R>(&self.served).ok_or_else(|| self.link.error(Cause::Unsupported(R::KEY)))
+        newest::<R>(&self.served.api_keys)
+            .ok_or_else(|| self.link.error(Cause::Unsupported(R::KEY)))
     }
 
     /// Sends a request in the newest version that both sides speak, and waits for its answer.
@@ -166,6 +174,10 @@ impl Connection {
         Ok(Pending { link, frame, version, sent, timeout, request: PhantomData })
     }
 
+    pub(crate) fn omitted(&self, subject: impl ToString) -> Error {
+        self.link.error(Cause::Omitted(subject.to_string()))
+    }
+
     /// Turns one of Kafka's error codes into an error that names this broker and the `subject`.
     pub(crate) fn check(
         &self,
@@ -176,8 +188,7 @@ impl Connection {
         if code.is_ok() {
             return Ok(());
         }
-        let message = message.filter(|text| !text.is_empty()).map(Str::to_string);
-        Err(self.link.error(Cause::Refused { subject: subject(), code, message }))
+        Err(Error::refused(self.address(), subject(), code, message.map(Str::as_str)))
     }
 }
 

@@ -17,6 +17,7 @@ pub struct Error {
 }
 
 #[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
 pub enum Cause {
     #[error("cannot connect: {0}")]
     Connect(Arc<io::Error>),
@@ -44,6 +45,19 @@ pub enum Cause {
 }
 
 impl Error {
+    pub(crate) fn refused(
+        address: &Address,
+        subject: impl ToString,
+        code: ErrorCode,
+        message: Option<&str>,
+    ) -> Self {
+        let message = message.filter(|text| !text.is_empty()).map(String::from);
+        Self {
+            address: address.clone(),
+            cause: Cause::Refused { subject: subject.to_string(), code, message },
+        }
+    }
+
     /// Kafka's error, if the broker answered with one.
     pub fn code(&self) -> Option<ErrorCode> {
         match self.cause {
@@ -56,7 +70,9 @@ impl Error {
     pub fn is_retriable(&self) -> bool {
         match self.cause {
             Cause::Connect(_) | Cause::Broken(_) | Cause::Closed | Cause::TimedOut { .. } => true,
-            Cause::Refused { code, .. } => code.is_retriable(),
+            Cause::Refused { code, .. } => {
+                code.is_retriable() || code == ErrorCode::BROKER_NOT_AVAILABLE
+            }
             _ => false,
         }
     }

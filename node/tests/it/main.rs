@@ -2,6 +2,7 @@
 
 mod bad_input;
 mod cluster;
+mod commands;
 mod compaction;
 mod compression;
 mod configs;
@@ -11,6 +12,7 @@ mod fixture;
 mod groups;
 mod http;
 mod idempotence;
+mod library;
 mod life_cycle;
 mod limits;
 mod offsets;

@@ -1,23 +1,29 @@
-//! Describes and changes a cluster, its topics and their settings.
+//! Describes and changes a cluster, its topics, groups and settings.
 //!
-//! A batch call returns one outcome for each item, in the order given. Nothing that may have
-//! taken effect is sent again: whether to retry is the caller's choice.
+//! A batch call returns one outcome for each item, in the order given. A change to a topic, a
+//! config or a partition is never sent twice: whether to retry is the caller's choice. Calls to leaders
+//! and coordinators follow those for up to the request timeout.
 
 mod configs;
+mod groups;
+mod partitions;
 mod topics;
 
 use std::collections::HashMap;
 use std::fmt::Display;
 use std::hash::Hash;
+use std::sync::Arc;
 
 use millrace_wire::messages::describe_cluster::DescribeClusterRequest;
 use millrace_wire::messages::metadata::MetadataRequest;
 use millrace_wire::{BrokerId, ErrorCode, Request, Str};
-use tokio::sync::Mutex;
 
 pub use self::configs::{ConfigChange, ConfigEntry, ConfigResource, ConfigSource};
+pub use self::groups::{GroupDescription, GroupListing, MemberDescription};
+pub use self::partitions::{Election, Quorum, Reassignment};
 pub use self::topics::{CreatedTopic, NewTopic, PartitionDescription, TopicDescription};
-use crate::{Address, Bootstrap, Cause, Connection, Error, Options};
+use crate::cluster::Cluster;
+use crate::{Address, Bootstrap, Connection, Error, Options};
 
 /// The outcome of a batch as a whole, and then of each of its items.
 pub type Outcomes<T> = Result<Vec<Result<T, Error>>, Error>;
@@ -39,14 +45,12 @@ pub struct BrokerDescription {
 
 /// An admin client, which connects when first used and again after a failure.
 pub struct Admin {
-    bootstrap: Bootstrap,
-    options: Options,
-    current: Mutex<Option<Connection>>,
+    cluster: Arc<Cluster>,
 }
 
 impl Admin {
     pub fn new(bootstrap: Bootstrap, options: Options) -> Self {
-        Self { bootstrap, options, current: Mutex::new(None) }
+        Self { cluster: Cluster::new(bootstrap, options) }
     }
 
     pub async fn describe_cluster(&self) -> Result<ClusterDescription, Error> {
@@ -78,11 +82,7 @@ impl Admin {
     }
 
     async fn connection(&self) -> Result<Connection, Error> {
-        let mut current = self.current.lock().await;
-        match current.as_ref().filter(|connection| !connection.is_closed()) {
-            Some(connection) => Ok(connection.clone()),
-            None => Ok(current.insert(self.bootstrap.connect(&self.options).await?).clone()),
-        }
+        self.cluster.any().await
     }
 
     /// A new connection to the broker that `choose` picks, if the cluster has it.
@@ -93,7 +93,9 @@ impl Admin {
         let cluster = self.describe_cluster().await?;
         let id = choose(&cluster);
         match cluster.brokers.iter().find(|broker| Some(broker.id) == id) {
-            Some(broker) => Connection::connect(&broker.address, &self.options).await.map(Some),
+            Some(broker) => {
+                Connection::connect(&broker.address, &self.cluster.options).await.map(Some)
+            }
             None => Ok(None),
         }
     }
@@ -111,7 +113,7 @@ impl Admin {
             && codes.iter().all(|&code| code == ErrorCode::NOT_CONTROLLER)
             && let Some(controller) = self.connect_to(|cluster| cluster.controller).await?
         {
-            *self.current.lock().await = Some(controller.clone());
+            self.cluster.prefer(controller.clone()).await;
             let response = controller.send(request).await?;
             return Ok((controller, response));
         }
@@ -120,7 +122,7 @@ impl Admin {
 
     /// How long the broker may work on a change: short enough for its answer to be in time.
     fn broker_timeout_ms(&self) -> i32 {
-        i32::try_from(self.options.request_timeout.as_millis() * 9 / 10).unwrap_or(i32::MAX)
+        i32::try_from(self.cluster.options.request_timeout.as_millis() * 9 / 10).unwrap_or(i32::MAX)
     }
 }
 
@@ -135,11 +137,9 @@ fn in_order<K: Eq + Hash + Display, T: Clone>(
     answers: impl Iterator<Item = (K, Result<T, Error>)>,
 ) -> Vec<Result<T, Error>> {
     let answers: HashMap<_, _> = answers.collect();
-    let omitted = |key: K| Error {
-        address: connection.address().clone(),
-        cause: Cause::Omitted(key.to_string()),
-    };
-    asked.map(|key| answers.get(&key).cloned().unwrap_or_else(|| Err(omitted(key)))).collect()
+    asked
+        .map(|key| answers.get(&key).cloned().unwrap_or_else(|| Err(connection.omitted(key))))
+        .collect()
 }
 
 /// The outcome of a batch of one.

@@ -72,6 +72,13 @@ impl BatchBuilder {
         self
     }
 
+    /// Makes room for a batch of this size at once.
+    #[must_use]
+    pub fn with_capacity(mut self, bytes: usize) -> Self {
+        self.bytes.reserve_exact(bytes.saturating_sub(HEADER_BYTES));
+        self
+    }
+
     pub fn push(
         &mut self,
         timestamp: i64,

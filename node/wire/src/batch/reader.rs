@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 
+use bytes::Bytes;
+
 use super::header::CRC_FROM;
 use super::varint::Source;
 use super::walk::walk;
@@ -108,6 +110,19 @@ pub struct Decompressed<'a> {
 }
 
 impl Decompressed<'_> {
+    /// The same, in memory that can be shared. `stored` must be what the batch was parsed from.
+    pub fn share(self, stored: &Bytes) -> (BatchHeader, Bytes) {
+        match self.bytes {
+            Cow::Borrowed(bytes) => (self.header, stored.slice_ref(bytes)),
+            Cow::Owned(bytes) => (self.header, bytes.into()),
+        }
+    }
+
+    /// Takes what [`Self::share`] gave.
+    pub fn of(header: BatchHeader, bytes: &[u8]) -> Decompressed<'_> {
+        Decompressed { header, bytes: Cow::Borrowed(bytes) }
+    }
+
     /// Ends after its first error.
     pub fn records(&self) -> impl Iterator<Item = Result<Record<'_>, BatchError>> {
         let mut rest = Some(&*self.bytes);

@@ -1,0 +1,97 @@
+//! Reads settings that are given under Kafka's keys, as text.
+
+use std::fmt::Display;
+use std::ops::RangeInclusive;
+use std::time::Duration;
+
+use crate::Options;
+
+/// The most that Kafka's protocol can carry, of bytes and of milliseconds.
+const NUMBER_MAX: usize = i32::MAX as usize;
+
+/// A setting is unknown, has a bad value, or contradicts another.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{key:.100}: {problem}")]
+pub struct ConfigError {
+    pub key: String,
+    pub problem: String,
+}
+
+impl ConfigError {
+    pub(crate) fn new(key: &str, problem: impl Display) -> Self {
+        Self { key: key.into(), problem: problem.to_string() }
+    }
+}
+
+pub(crate) struct Property<'a> {
+    pub(crate) key: &'a str,
+    pub(crate) value: &'a str,
+}
+
+impl<'a> Property<'a> {
+    pub(crate) fn new(key: &'a str, value: &'a str) -> Self {
+        Self { key: key.trim(), value: value.trim() }
+    }
+
+    fn expected(&self, what: impl Display) -> ConfigError {
+        ConfigError::new(self.key, format!("expected {what}, not '{:.100}'", self.value))
+    }
+
+    pub(crate) fn within(&self, range: RangeInclusive<usize>) -> Result<usize, ConfigError> {
+        let number = self.value.parse().ok().filter(|number| range.contains(number));
+        number.ok_or_else(|| {
+            self.expected(format!("a whole number from {} to {}", range.start(), range.end()))
+        })
+    }
+
+    pub(crate) fn bytes(&self) -> Result<usize, ConfigError> {
+        self.within(0..=NUMBER_MAX)
+    }
+
+    pub(crate) fn millis(&self) -> Result<Duration, ConfigError> {
+        self.within(0..=NUMBER_MAX).map(|millis| Duration::from_millis(millis as u64))
+    }
+
+    pub(crate) fn flag(&self) -> Result<bool, ConfigError> {
+        self.one_of(&[("true", true), ("false", false)])
+    }
+
+    pub(crate) fn one_of<T: Copy>(&self, choices: &[(&str, T)]) -> Result<T, ConfigError> {
+        let chosen = choices.iter().find(|(name, _)| name.eq_ignore_ascii_case(self.value));
+        chosen.map(|&(_, value)| value).ok_or_else(|| {
+            self.expected(choices.iter().map(|&(name, _)| name).collect::<Vec<_>>().join(" or "))
+        })
+    }
+
+    /// `None` if it is empty.
+    pub(crate) fn name(&self) -> Option<String> {
+        Some(self.value).filter(|value| !value.is_empty()).map(String::from)
+    }
+}
+
+impl Options {
+    /// Sets `client.id`, `request.timeout.ms` or `socket.connection.setup.timeout.ms`.
+    pub fn set(&mut self, key: &str, value: &str) -> Result<(), ConfigError> {
+        let it = Property::new(key, value);
+        match it.key {
+            "client.id" => self.client_id = it.value.into(),
+            "request.timeout.ms" => self.request_timeout = it.millis()?,
+            "socket.connection.setup.timeout.ms" => self.connect_timeout = it.millis()?,
+            key => return Err(ConfigError::new(key, "this client has no such setting")),
+        }
+        Ok(())
+    }
+}
+
+/// For a field of a request.
+pub(crate) fn millis(duration: Duration) -> i32 {
+    duration.as_millis().try_into().unwrap_or(i32::MAX)
+}
+
+/// Refuses a duration that the protocol cannot carry, or that a clock could not be moved by.
+pub(crate) fn check_durations(durations: &[(&str, Duration)]) -> Result<(), ConfigError> {
+    match durations.iter().find(|(_, duration)| duration.as_millis() > NUMBER_MAX as u128) {
+        Some((key, _)) => Err(ConfigError::new(key, format!("the most is {NUMBER_MAX}"))),
+        None => Ok(()),
+    }
+}

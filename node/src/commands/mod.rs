@@ -1,0 +1,55 @@
+//! The commands that are clients of a cluster.
+
+mod advice;
+mod cluster;
+mod consume;
+mod group;
+mod json_line;
+mod ledger;
+mod output;
+mod perf;
+mod place;
+mod produce;
+mod reassign;
+mod target;
+mod topic;
+
+use anyhow::Result;
+use clap::Subcommand;
+
+#[derive(Subcommand)]
+pub(crate) enum Command {
+    /// Create, list, describe, alter and delete topics
+    Topic(topic::Command),
+    /// Write a record for each line of the input
+    Produce(produce::Command),
+    /// Print records, one on each line
+    Consume(consume::Command),
+    /// List and describe consumer groups, and reset their offsets
+    Group(group::Command),
+    /// Show the cluster's health, move replicas, and elect leaders
+    Cluster(cluster::Command),
+    /// Measure how fast records are written or read
+    Perf(perf::Command),
+}
+
+impl Command {
+    pub(crate) fn run(self) -> Result<()> {
+        // The command itself may block on a pipe. Heartbeats and requests go on beside it.
+        let runtime =
+            tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
+        let outcome = runtime.block_on(async {
+            match self {
+                Self::Topic(command) => command.run().await,
+                Self::Produce(command) => command.run().await,
+                Self::Consume(command) => command.run().await,
+                Self::Group(command) => command.run().await,
+                Self::Cluster(command) => command.run().await,
+                Self::Perf(command) => command.run().await,
+            }
+        });
+        // A name look-up that hangs must not hold up the exit.
+        runtime.shutdown_background();
+        outcome.map_err(advice::add)
+    }
+}
