@@ -96,6 +96,14 @@ fn conda(spec: &str, shelf: &str) -> Result<PathBuf> {
     Ok(prefix.join("bin"))
 }
 
+/// The prefix of a library from conda-forge. The programs that come with it stay off the PATH.
+pub fn library(spec: &str) -> Result<PathBuf> {
+    let _alone = lock("tools")?;
+    let mut prefix = conda(spec, "libraries")?;
+    prefix.pop();
+    Ok(prefix)
+}
+
 /// `cargo fmt` or `cargo clippy`, from this toolchain if it has or can get the `component`, else
 /// from conda-forge's build of the same release.
 pub fn cargo_with(component: &str, subcommand: &str) -> Result<Command> {

@@ -6,8 +6,8 @@ use std::process::{Child, ChildStdin, ChildStdout, Stdio};
 
 use anyhow::{Context, Result, ensure};
 
-use super::cluster::Cluster;
 use crate::clients::java;
+use crate::cluster::Cluster;
 
 /// Short pauses with no concurrent threads, and no warning for each retry in a failover.
 const VM_OPTIONS: [&str; 5] = [
@@ -66,13 +66,21 @@ impl Driver {
     ) -> Result<String> {
         self.topics_made += 1;
         let topic = format!(
-            "servers={} brokers={} topic=bench-{} partitions={partitions}",
+            "servers={} brokers={} topic={} partitions={partitions}",
             cluster.servers(None),
             cluster.size(),
-            self.topics_made
+            self.newest_topic()
         );
         self.order(&format!("create {topic} {config}"))?;
         Ok(topic)
+    }
+
+    pub(super) fn newest_topic(&self) -> String {
+        format!("bench-{}", self.topics_made)
+    }
+
+    pub(super) fn pid(&self) -> u32 {
+        self.child.id()
     }
 }
 

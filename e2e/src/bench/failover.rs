@@ -3,10 +3,10 @@
 use anyhow::{Result, ensure};
 use millrace_testkit::Signal;
 
-use super::cluster::{Cluster, System};
 use super::driver::Driver;
 use super::session::Session;
 use super::table::Figure;
+use crate::cluster::{Cluster, System};
 
 const BROKERS: usize = 3;
 const PARTITIONS: usize = 12;

@@ -4,10 +4,10 @@ use std::{env, fs, thread};
 
 use anyhow::{Context, Result};
 
-use super::usage;
 use crate::clients::java;
 use crate::process::Run;
 use crate::tools::command;
+use crate::usage;
 
 pub(super) fn describe() -> Result<String> {
     let cpus = fs::read_to_string("/proc/cpuinfo").context("the benchmark needs Linux")?;

@@ -4,10 +4,10 @@ use std::thread;
 
 use anyhow::Result;
 
-use super::cluster::{Cluster, System};
 use super::driver::Driver;
 use super::session::Session;
 use super::table::Figure;
+use crate::cluster::{Cluster, System};
 
 const PARTITIONS: usize = 12;
 /// Each member is given 500 records a second. A fast one manages 1,000.

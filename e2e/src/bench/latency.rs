@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::cluster::Cluster;
 use super::driver::Driver;
 use super::session::Session;
 use super::table::Figure;
-use super::usage::CpuClock;
+use crate::cluster::Cluster;
+use crate::usage::CpuClock;
 
 const PARTITIONS: usize = 6;
 const RECORDS_PER_SECOND: usize = 1000;

@@ -3,18 +3,17 @@
 //! A workload is a line in [`WORKLOADS`] and a function that asks the [`Session`] for clusters,
 //! gives orders to the Java driver, and returns figures.
 
-mod cluster;
 mod driver;
 mod failover;
 mod hardware;
 mod lag;
 mod latency;
+mod producers;
 mod saturation;
 mod session;
 mod startup;
 mod table;
 mod throughput;
-mod usage;
 
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
@@ -36,6 +35,7 @@ const WORKLOADS: &[(&str, Workload)] = &[
     ("replicated", throughput::replicated),
     ("latency", latency::run),
     ("failover", failover::run),
+    ("producers", producers::run),
     ("lag", lag::run),
     ("saturation", saturation::run),
 ];

@@ -6,9 +6,9 @@ use std::time::Duration;
 use anyhow::Result;
 use millrace_testkit::Process;
 
-use super::cluster::{Cluster, System};
 use super::session::Session;
 use super::table::Figure;
+use crate::cluster::{Cluster, System};
 use crate::tools::command;
 
 const PARTITIONS: usize = 12;

@@ -6,9 +6,9 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 
 use super::Pace;
-use super::cluster::{Cluster, System};
 use super::driver::Driver;
 use super::table::{Figure, Table};
+use crate::cluster::{Cluster, System};
 
 pub(super) struct Session {
     pub(super) driver: Driver,

@@ -2,10 +2,10 @@
 
 use anyhow::Result;
 
-use super::cluster::{Cluster, System};
 use super::session::Session;
 use super::table::Figure;
-use super::usage;
+use crate::cluster::{Cluster, System};
+use crate::usage;
 
 /// With its default pauses, the producer would take longer than the broker.
 const EAGER: &str = "linger.ms=0 retry.backoff.ms=2 retry.backoff.max.ms=10 \
@@ -25,7 +25,7 @@ pub(super) fn run(session: &mut Session) -> Result<()> {
 }
 
 fn trial(session: &mut Session, system: System) -> Result<Vec<Figure>> {
-    let mut cluster = Cluster::spawn(system, &session.binary, 1)?;
+    let mut cluster = Cluster::spawn(system, &session.binary, 1, &[])?;
     let order = format!("first-write servers={} topic=first {EAGER}", cluster.servers(None));
     let written = session.driver.order(&order).inspect_err(|_| cluster.show_logs())?;
     cluster.await_quiet()?;

@@ -4,7 +4,7 @@ use std::fmt;
 
 use anyhow::{Result, ensure};
 
-use super::cluster::System;
+use crate::cluster::System;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Kind {

@@ -4,11 +4,11 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
-use super::cluster::Cluster;
 use super::driver::{Answer, Driver};
 use super::session::Session;
 use super::table::Figure;
-use super::usage::{self, CpuClock};
+use crate::cluster::Cluster;
+use crate::usage::{self, CpuClock};
 
 /// A run ends early once it has written this much, counting all replicas, so that it measures
 /// the broker and the page cache, not the disk.

@@ -3,6 +3,7 @@
 mod clients;
 mod differential;
 mod kubernetes;
+mod library;
 mod memory;
 mod produce;
 mod syncs;

@@ -42,6 +42,7 @@ public final class Driver {
             case "first-write" -> FirstWrite.run(order);
             case "read" -> Reader.count(order);
             case "latency" -> Latency.run(order);
+            case "pour" -> Pour.run(order);
             case "laggard" -> Laggard.run(order);
             case "flood-connect" -> {
                 flood = new Flood(order);

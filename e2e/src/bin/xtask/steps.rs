@@ -5,11 +5,12 @@ use std::time::Instant;
 
 use anyhow::{Result, bail};
 use millrace_e2e::build::{self, END_TO_END, Profile, cargo};
-use millrace_e2e::clients::{Client, go, java, python};
+use millrace_e2e::clients::{Client, c, go, java, python};
 use millrace_e2e::kubernetes::{Choice, Kubernetes};
 use millrace_e2e::memory_cap::MemoryCap;
 use millrace_e2e::process::Run;
 use millrace_e2e::tools::{self, Missing, command};
+use millrace_testkit::Broker;
 
 use crate::report::Tally;
 
@@ -26,11 +27,13 @@ const STEPS: &[(&str, Step)] = &[
     ("python", |_| python::check()),
     ("java", |_| java::compile().map(drop)),
     ("go", |_| go::check()),
+    ("c", |_| c::pour().map(drop)),
     ("helm", helm),
     ("crds", crds),
     ("rust", rust),
     ("clients", clients),
     ("differential", differential),
+    ("library", library),
     ("memory", memory),
     ("syncs", syncs),
     ("kubernetes", kubernetes),
@@ -98,6 +101,20 @@ fn differential(session: &mut Session) -> Result<()> {
     java::compile()?;
     let mut test = session.end_to_end("differential")?;
     session.tally.run_tests(&mut test)
+}
+
+fn library(session: &mut Session) -> Result<()> {
+    java::compile()?;
+    let mut test = session.end_to_end("library")?;
+    session.tally.run_tests(&mut test)?;
+    // The manual's examples do nothing unless they are given a cluster.
+    let mut broker = Broker::standalone(build::binary(Profile::Dev, "millrace"));
+    broker.start();
+    let mut examples = cargo("test");
+    examples
+        .args(["--workspace", "--doc", "client.md"])
+        .env("MILLRACE_BROKERS", broker.host().kafka().to_string());
+    session.tally.run_tests(&mut examples)
 }
 
 fn memory(session: &mut Session) -> Result<()> {

@@ -7,10 +7,10 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use millrace_testkit::{Broker, Host, Process, Signal};
 
-use super::usage::CpuClock;
 use crate::apache_kafka::ApacheKafka;
 use crate::process::Run;
 use crate::tools::command;
+use crate::usage::CpuClock;
 
 const QUIET_WINDOW: Duration = Duration::from_millis(200);
 const QUIET_CORES_MAX: f64 = 0.15;
@@ -18,13 +18,13 @@ const QUIET_WAIT_MAX: Duration = Duration::from_secs(3);
 const LINES_SHOWN_MAX: usize = 30;
 
 #[derive(Clone, Copy, Debug)]
-pub(super) enum System {
+pub enum System {
     Millrace,
     Kafka,
 }
 
 impl System {
-    pub(super) const BOTH: [Self; 2] = [Self::Millrace, Self::Kafka];
+    pub const BOTH: [Self; 2] = [Self::Millrace, Self::Kafka];
 }
 
 enum Node {
@@ -72,7 +72,7 @@ impl Node {
 }
 
 /// Node ids count from 0. Dropping it kills the brokers and deletes their data.
-pub(super) struct Cluster {
+pub struct Cluster {
     system: System,
     nodes: Vec<Node>,
     pids: Vec<u32>,
@@ -80,7 +80,12 @@ pub(super) struct Cluster {
 
 impl Cluster {
     /// Starts the processes, and does not wait for them.
-    pub(super) fn spawn(system: System, millrace: &Path, size: usize) -> Result<Self> {
+    pub fn spawn(
+        system: System,
+        millrace: &Path,
+        size: usize,
+        settings: &[(&str, &str)],
+    ) -> Result<Self> {
         let node = |id| match system {
             System::Millrace => Ok(Node::Millrace(Broker::node(millrace))),
             System::Kafka => ApacheKafka::node(id).map(Node::Kafka),
@@ -97,42 +102,52 @@ impl Cluster {
             node.set("min.insync.replicas", &size.min(2).to_string());
             // Or the topics of past runs would fill the page cache, and go to disk in later ones.
             node.set("log.segment.delete.delay.ms", "100");
+            settings.iter().for_each(|(key, value)| node.set(key, value));
             node.spawn()?;
         }
         let pids = nodes.iter_mut().map(|node| node.process().id()).collect();
         Ok(Self { system, nodes, pids })
     }
 
-    pub(super) fn start(system: System, millrace: &Path, size: usize) -> Result<Self> {
-        let mut cluster = Self::spawn(system, millrace, size)?;
+    pub fn start(system: System, millrace: &Path, size: usize) -> Result<Self> {
+        Self::start_with(system, millrace, size, &[])
+    }
+
+    pub fn start_with(
+        system: System,
+        millrace: &Path,
+        size: usize,
+        settings: &[(&str, &str)],
+    ) -> Result<Self> {
+        let mut cluster = Self::spawn(system, millrace, size, settings)?;
         cluster.nodes.iter_mut().try_for_each(Node::await_ready)?;
         Ok(cluster)
     }
 
-    pub(super) fn system(&self) -> System {
+    pub fn system(&self) -> System {
         self.system
     }
 
-    pub(super) fn size(&self) -> usize {
+    pub fn size(&self) -> usize {
         self.nodes.len()
     }
 
-    pub(super) fn pids(&self) -> &[u32] {
+    pub fn pids(&self) -> &[u32] {
         &self.pids
     }
 
     /// The client addresses of the brokers, less the one that is `down`.
-    pub(super) fn servers(&self, down: Option<usize>) -> String {
+    pub fn servers(&self, down: Option<usize>) -> String {
         let up = self.nodes.iter().enumerate().filter(|(id, _)| Some(*id) != down);
         up.map(|(_, node)| node.host().kafka().to_string()).collect::<Vec<_>>().join(",")
     }
 
-    pub(super) fn process(&mut self, id: usize) -> &mut Process {
+    pub fn process(&mut self, id: usize) -> &mut Process {
         self.nodes[id].process()
     }
 
     /// Thaws a frozen broker, or starts one that has ended.
-    pub(super) fn revive(&mut self, id: usize) -> Result<()> {
+    pub fn revive(&mut self, id: usize) -> Result<()> {
         let node = &mut self.nodes[id];
         match node.process().exit_status() {
             None => node.process().signal(Signal::CONT),
@@ -143,7 +158,7 @@ impl Cluster {
     }
 
     /// Lets the work that an earlier run left behind end, so that the next does not pay for it.
-    pub(super) fn await_quiet(&self) -> Result<()> {
+    pub fn await_quiet(&self) -> Result<()> {
         command("sync").run()?;
         let start = Instant::now();
         loop {
@@ -157,11 +172,11 @@ impl Cluster {
     }
 
     /// How many lines that the running processes have logged contain `text`.
-    pub(super) fn count_logged(&mut self, text: &str) -> usize {
+    pub fn count_logged(&mut self, text: &str) -> usize {
         self.nodes.iter_mut().map(|node| node.process().log().matches(text).count()).sum()
     }
 
-    pub(super) fn show_logs(&mut self) {
+    pub fn show_logs(&mut self) {
         for (id, node) in self.nodes.iter_mut().enumerate() {
             let log = node.process().log();
             let mut lines: Vec<_> = log.lines().collect();

@@ -8,25 +8,28 @@ use anyhow::{Context, Result};
 
 /// `USER_HZ`, which Linux fixes whatever the kernel's own tick is.
 const TICKS_PER_SECOND: f64 = 100.0;
+/// Where a stat file has the user time of the process, and that of its ended children.
+const UTIME: usize = 11;
+const CUTIME: usize = 13;
 
 /// Counts the user and system time of some processes from its start.
-pub(super) struct CpuClock {
+pub(crate) struct CpuClock {
     pids: Vec<u32>,
     ticks: u64,
     compiler_ticks: BTreeMap<PathBuf, u64>,
 }
 
 impl CpuClock {
-    pub(super) fn start(pids: &[u32]) -> Result<Self> {
+    pub(crate) fn start(pids: &[u32]) -> Result<Self> {
         let (mut ticks, mut compiler_ticks) = (0, BTreeMap::new());
         for pid in pids {
             let process = Path::new("/proc").join(pid.to_string());
-            ticks += parse_ticks(&fs::read_to_string(process.join("stat"))?)?;
+            ticks += parse_ticks(&fs::read_to_string(process.join("stat"))?, UTIME)?;
             for thread in fs::read_dir(process.join("task"))?.flatten() {
                 // A thread may end at any moment.
                 let stat = fs::read_to_string(thread.path().join("stat")).unwrap_or_default();
                 if stat.contains(" CompilerThre") {
-                    compiler_ticks.insert(thread.path(), parse_ticks(&stat)?);
+                    compiler_ticks.insert(thread.path(), parse_ticks(&stat, UTIME)?);
                 }
             }
         }
@@ -34,7 +37,7 @@ impl CpuClock {
     }
 
     /// Leaves out a JVM's compiler threads, which go idle in a broker that has run for hours.
-    pub(super) fn seconds(&self) -> Result<f64> {
+    pub(crate) fn seconds(&self) -> Result<f64> {
         let now = Self::start(&self.pids)?;
         let compiling = now.compiler_ticks.iter().map(|(thread, ticks)| {
             ticks.saturating_sub(self.compiler_ticks.get(thread).copied().unwrap_or_default())
@@ -42,28 +45,37 @@ impl CpuClock {
         Ok((now.ticks - self.ticks).saturating_sub(compiling.sum()) as f64 / TICKS_PER_SECOND)
     }
 
-    pub(super) fn seconds_with_compiler(&self) -> Result<f64> {
+    pub(crate) fn seconds_with_compiler(&self) -> Result<f64> {
         Ok((Self::start(&self.pids)?.ticks - self.ticks) as f64 / TICKS_PER_SECOND)
     }
 }
 
-/// The sum of `utime` and `stime`. They follow the name, which may hold spaces and brackets.
-fn parse_ticks(stat: &str) -> Result<u64> {
+/// The user and system seconds of the processes that `run` waits for.
+pub(crate) fn of_children<T>(run: impl FnOnce() -> Result<T>) -> Result<f64> {
+    let ticks = || parse_ticks(&fs::read_to_string("/proc/self/stat")?, CUTIME);
+    let before = ticks()?;
+    run()?;
+    Ok((ticks()? - before) as f64 / TICKS_PER_SECOND)
+}
+
+/// The sum of a user time and the system time after it. They follow the name, which may hold spaces
+/// and brackets.
+fn parse_ticks(stat: &str, field: usize) -> Result<u64> {
     let (_, fields) = stat.rsplit_once(") ").context("a stat file without a name")?;
-    fields.split(' ').skip(11).take(2).map(|field| Ok(field.parse::<u64>()?)).sum()
+    fields.split(' ').skip(field).take(2).map(|field| Ok(field.parse::<u64>()?)).sum()
 }
 
 /// The mean over the processes.
-pub(super) fn resident_mib(pids: &[u32]) -> Result<f64> {
+pub(crate) fn resident_mib(pids: &[u32]) -> Result<f64> {
     mean_mib(pids, "VmRSS:")
 }
 
 /// The mean of the processes' peaks since [`forget_peaks`].
-pub(super) fn peak_resident_mib(pids: &[u32]) -> Result<f64> {
+pub(crate) fn peak_resident_mib(pids: &[u32]) -> Result<f64> {
     mean_mib(pids, "VmHWM:")
 }
 
-pub(super) fn forget_peaks(pids: &[u32]) -> Result<()> {
+pub(crate) fn forget_peaks(pids: &[u32]) -> Result<()> {
     pids.iter().try_for_each(|pid| Ok(fs::write(format!("/proc/{pid}/clear_refs"), "5")?))
 }
 
@@ -73,7 +85,7 @@ fn mean_mib(pids: &[u32], label: &str) -> Result<f64> {
 }
 
 /// Reads a line such as `VmRSS:  1024 kB`.
-pub(super) fn read_mib(path: &str, label: &str) -> Result<f64> {
+pub(crate) fn read_mib(path: &str, label: &str) -> Result<f64> {
     let text = fs::read_to_string(path)?;
     let kib = text.lines().find_map(|line| line.strip_prefix(label)?.strip_suffix("kB"));
     Ok(kib.with_context(|| format!("{path} has no {label}"))?.trim().parse::<f64>()? / 1024.0)
@@ -86,6 +98,7 @@ mod tests {
     #[test]
     fn cpu_time_is_found_after_any_name() {
         let stat = "7 (a) b c) S 1 7 7 0 -1 4194560 90 0 3 0 120 34 5 6 20 0 1 0";
-        assert_eq!(parse_ticks(stat).unwrap(), 154);
+        assert_eq!(parse_ticks(stat, UTIME).unwrap(), 154);
+        assert_eq!(parse_ticks(stat, CUTIME).unwrap(), 11);
     }
 }
