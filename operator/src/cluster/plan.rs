@@ -130,8 +130,9 @@ fn wrong_class(cluster: &Cluster, claim: &Claim, names: &Names) -> Option<Verdic
             .as_ref()
             .map_or("the default storage class".into(), |it| format!("storage class {it:?}"))
     };
+    // Both are made again under the same names, so a kubectl that waits for them to go may never end.
     let message = format!(
-        "claim {0} has no volume and asks for {1}, but the spec asks for {2}; to have it made anew, run: kubectl delete -n {3} pvc/{0} pod/{4}",
+        "claim {0} has no volume and asks for {1}, but the spec asks for {2}; to have it made anew, run: kubectl delete --wait=false -n {3} pvc/{0} pod/{4}",
         claim.name,
         show(&claim.class),
         show(wanted),

@@ -188,7 +188,7 @@ fn a_claim_that_waits_for_another_class_is_named_with_its_remedy() {
         verdict("storageClassName: fast", false, true).message,
         "claim data-demo-broker-0 has no volume and asks for storage class \"fats\", but the spec \
          asks for storage class \"fast\"; to have it made anew, run: \
-         kubectl delete -n home pvc/data-demo-broker-0 pod/demo-broker-0"
+         kubectl delete --wait=false -n home pvc/data-demo-broker-0 pod/demo-broker-0"
     );
     assert_eq!(verdict("", false, true).reason, "WrongStorageClass");
     for (class, bound, adopted) in [
