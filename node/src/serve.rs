@@ -4,7 +4,8 @@ use std::path::PathBuf;
 
 use anyhow::Context;
 use clap::Args;
-use millrace_broker::config::{Config, Properties};
+use millrace_broker::config::Config;
+use millrace_properties::Properties;
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::logging;

@@ -4,17 +4,15 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use axum::extract::{ConnectInfo, State};
-use axum::http::{HeaderMap, StatusCode, header};
-use axum::response::IntoResponse;
+use axum::http::{HeaderMap, StatusCode};
 use axum::routing::{get, post};
 use axum::{Json, Router};
 use millrace_engine::HandedOver;
+use millrace_http::{is_local, metrics};
 use prometheus_client::registry::Registry;
 use tokio::net::TcpListener;
 
 use crate::broker::{AFTER_FAILED_DRAIN, Broker};
-
-const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
 pub(crate) async fn serve(listener: TcpListener, broker: Arc<Broker>, registry: Registry) {
     let registry = Arc::new(registry);
@@ -42,21 +40,12 @@ async fn ready(State(broker): State<Arc<Broker>>) -> (StatusCode, String) {
     }
 }
 
-fn metrics(registry: &Registry) -> impl IntoResponse + use<> {
-    let mut text = String::new();
-    match prometheus_client::encoding::text::encode(&mut text, registry) {
-        Ok(()) => Ok(([(header::CONTENT_TYPE, OPEN_METRICS)], text)),
-        Err(_) => Err(StatusCode::INTERNAL_SERVER_ERROR),
-    }
-}
-
-/// Only for this machine, and not for a web page that someone has open on it.
 async fn drain(
     State(broker): State<Arc<Broker>>,
     ConnectInfo(peer): ConnectInfo<SocketAddr>,
     headers: HeaderMap,
 ) -> (StatusCode, String) {
-    if !peer.ip().to_canonical().is_loopback() || headers.contains_key(header::ORIGIN) {
+    if !is_local(peer, &headers) {
         return (
             StatusCode::FORBIDDEN,
             "a drain is accepted only from the broker's own machine\n".into(),

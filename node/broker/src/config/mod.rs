@@ -1,7 +1,6 @@
 //! A broker's configuration, from Kafka's properties file and overrides.
 
 mod listeners;
-mod properties;
 mod values;
 
 use std::path::PathBuf;
@@ -10,9 +9,10 @@ use std::time::Duration;
 use listeners::Listeners;
 use millrace_metadata::config::split_list;
 use millrace_metadata::{Address, Endpoint, controller};
+use millrace_properties::Properties;
 use millrace_quorum::{NodeId, Seed};
 use millrace_wire::{BrokerId, Uuid};
-pub use properties::{ConfigError, Properties};
+pub use values::ConfigError;
 use values::Values;
 
 use crate::limits;

@@ -7,9 +7,15 @@ use std::time::Duration;
 
 use millrace_metadata::Configs;
 use millrace_metadata::config::{BadSetting, Screened, broker_key, screen, split_list};
+use millrace_properties::{Entry, Properties};
 
-use super::properties::Entry;
-use super::{ConfigError, Properties};
+#[derive(Debug, thiserror::Error)]
+pub enum ConfigError {
+    #[error("{origin}: {cause}")]
+    Setting { origin: String, cause: BadSetting },
+    #[error("node.id is not set: give it in the properties file, or as --override node.id=0")]
+    NoNodeId,
+}
 
 /// A longer time is as good as never, and could overflow a clock.
 const TIME_MAX: Duration = Duration::from_hours(24 * 365 * 10);

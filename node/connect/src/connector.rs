@@ -1,0 +1,186 @@
+//! What a connector implements.
+//!
+//! Each task has a thread and a Tokio runtime of its own, which end with it, and so does all that
+//! it has spawned. It may read or write a file directly, but must not block for long: its
+//! heartbeats share the thread. Settings come with their placeholders resolved.
+
+use std::collections::BTreeMap;
+use std::fmt::Display;
+
+pub use async_trait::async_trait;
+pub use millrace_client::TopicPartition;
+use millrace_data::Record;
+use millrace_data::config::{Key, Problems, Settings};
+
+use crate::Roots;
+
+/// A flat JSON object: the name of a source's partition, or a position in it.
+pub type Fields = serde_json::Map<String, serde_json::Value>;
+
+/// A source's position in one of its partitions.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct SourceOffset {
+    pub partition: Fields,
+    /// `None` forgets the position.
+    pub offset: Option<Fields>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{message}")]
+pub struct Failure {
+    pub message: String,
+    /// Whether the same call may succeed later. It is made again only for `poll` and `put`.
+    pub is_retriable: bool,
+}
+
+impl Failure {
+    pub fn fatal(message: impl Display) -> Self {
+        Self { message: message.to_string(), is_retriable: false }
+    }
+
+    pub fn retriable(message: impl Display) -> Self {
+        Self { message: message.to_string(), is_retriable: true }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Direction {
+    Source,
+    Sink,
+}
+
+#[derive(Clone, Debug)]
+pub struct Description {
+    /// Its name in Java, if it has one. The last part names it too, with or without `Connector`.
+    pub class: String,
+    pub version: String,
+    pub direction: Direction,
+    /// Its own keys, without those that every connector has.
+    pub keys: Vec<Key>,
+}
+
+/// What the worker gives to every call.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Context {
+    /// The connector's name.
+    pub name: String,
+    pub roots: Roots,
+}
+
+impl Context {
+    pub fn new(name: &str, roots: Roots) -> Self {
+        Self { name: name.into(), roots }
+    }
+}
+
+/// A kind of connector. It keeps no state between calls, and any call may be cancelled.
+#[async_trait]
+pub trait Connector: Send + Sync {
+    fn description(&self) -> &Description;
+
+    /// Checks more than the declared keys can say. It is called once those are right.
+    async fn validate(&self, _: &Context, _: &Settings) -> Result<(), Problems> {
+        Ok(())
+    }
+
+    /// Whether a source's offsets suffice to go on with no gap and no repeat.
+    fn is_exactly_once(&self, _: &Settings) -> bool {
+        false
+    }
+
+    /// Divides the work among up to `tasks_max` tasks. Each gets the connector's settings and those
+    /// returned for it. It is asked again now and then, and a different answer restarts the tasks.
+    async fn divide(
+        &self,
+        context: &Context,
+        settings: &Settings,
+        tasks_max: usize,
+    ) -> Result<Vec<Settings>, Failure>;
+
+    /// A user is about to give a stopped source these offsets. An error refuses them.
+    async fn check_offsets(
+        &self,
+        _: &Context,
+        _: &Settings,
+        _: &[SourceOffset],
+    ) -> Result<(), Failure> {
+        Ok(())
+    }
+
+    /// `offsets` holds all that the connector has committed, and is empty for a sink.
+    async fn start(
+        &self,
+        context: &Context,
+        settings: &Settings,
+        task: usize,
+        offsets: Vec<SourceOffset>,
+    ) -> Result<Task, Failure>;
+}
+
+pub enum Task {
+    Source(Box<dyn SourceTask>),
+    Sink(Box<dyn SinkTask>),
+}
+
+#[derive(Debug, Default)]
+pub struct Batch {
+    pub records: Vec<Record>,
+    /// Where the source stands after these records. They are committed only once these and all
+    /// earlier records are written, and in their transaction if there is one.
+    pub offsets: Vec<SourceOffset>,
+}
+
+#[async_trait]
+pub trait SourceTask: Send {
+    /// Waits for records, about 1 MiB at most. It is cancelled only before `stop`, and what it had
+    /// taken by then is read again from the offsets. The batch may be empty.
+    async fn poll(&mut self) -> Result<Batch, Failure>;
+
+    /// These offsets are stored. It is called between polls, and before `stop`.
+    async fn committed(&mut self, _: &[SourceOffset]) -> Result<(), Failure> {
+        Ok(())
+    }
+
+    /// A task that is cut off or has failed is dropped without this.
+    async fn stop(&mut self) {}
+}
+
+/// The offset of the next record, for each partition.
+pub type Positions = BTreeMap<TopicPartition, i64>;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct SinkRecord {
+    /// As the transforms have left it.
+    pub record: Record,
+    /// Where it was read.
+    pub origin: TopicPartition,
+    pub offset: i64,
+}
+
+/// A record that the target will never take. It counts as an error under `errors.tolerance`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Rejection {
+    /// Its place among the records of the `put`.
+    pub index: usize,
+    pub message: String,
+}
+
+#[async_trait]
+pub trait SinkTask: Send {
+    /// Takes records, in the order of their partitions. After a retriable failure it is given the
+    /// same ones again.
+    async fn put(&mut self, records: &[SinkRecord]) -> Result<Vec<Rejection>, Failure>;
+
+    /// Makes what it has been given durable, and returns the positions that may be committed:
+    /// `given`, or lower ones. It is called on a timer, before partitions go, and before `stop`.
+    async fn flush(&mut self, given: &Positions) -> Result<Positions, Failure>;
+
+    /// These partitions are no longer the task's. What it has not flushed of them will come again.
+    async fn release(&mut self, _: &[TopicPartition]) -> Result<(), Failure> {
+        Ok(())
+    }
+
+    /// A task that is cut off or has failed is dropped without this.
+    async fn stop(&mut self) {}
+}

@@ -1,0 +1,4 @@
+//! Describes values.
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Schema {}
