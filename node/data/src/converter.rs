@@ -1,6 +1,14 @@
 //! Turns data into the bytes of a key, a value or a header, and back.
 
+mod binary;
+mod header;
+mod json;
+mod string;
+
 use bytes::Bytes;
+pub(crate) use header::infer;
+pub use json::JsonConverter;
+pub use string::lossy;
 
 use crate::config::{Class, Problems, Settings};
 use crate::{Data, DataError};
@@ -20,11 +28,23 @@ pub trait Converter: Send {
 
 pub type ConverterClass = Class<fn(&Settings) -> Result<Box<dyn Converter>, Problems>>;
 
+static CLASSES: [ConverterClass; 9] = [
+    json::CLASS,
+    string::CLASS,
+    binary::BYTE_ARRAY,
+    binary::BOOLEAN,
+    binary::SHORT,
+    binary::INTEGER,
+    binary::LONG,
+    binary::FLOAT,
+    binary::DOUBLE,
+];
+
 /// For keys and values.
 pub fn converters() -> impl Iterator<Item = &'static ConverterClass> {
-    [].iter()
+    CLASSES.iter()
 }
 
 pub fn header_converters() -> impl Iterator<Item = &'static ConverterClass> {
-    [].iter()
+    [&header::CLASS].into_iter().chain(converters())
 }

@@ -25,3 +25,11 @@ pub struct Header {
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
 pub struct DataError(pub String);
+
+/// Returns a [`DataError`] with a formatted message.
+macro_rules! refuse {
+    ($($message:tt)*) => {
+        return Err($crate::DataError(format!($($message)*)))
+    };
+}
+pub(crate) use refuse;
