@@ -1,11 +1,22 @@
 //! The connectors that come with the worker, and those that it finds in `plugin.path`.
 
+mod datagen;
+mod file_key;
+mod file_sink;
+mod file_source;
+
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use millrace_connect::connector::Connector;
 
+const VERSION: &str = env!("CARGO_PKG_VERSION");
+
 /// A plugin that cannot describe itself is logged and left out.
 pub async fn all(_plugin_path: &[PathBuf]) -> Vec<Arc<dyn Connector>> {
-    Vec::new()
+    vec![
+        Arc::new(datagen::Datagen::new()),
+        Arc::new(file_sink::FileSink::new()),
+        Arc::new(file_source::FileSource::new()),
+    ]
 }
