@@ -1,4 +1,4 @@
-# One image holds the operator and the broker. Brokers use it unless a Cluster names another.
+# One image holds the operator, the broker and the worker. Pods use it unless their resource names another.
 image:
   repository: millrace
   # The default is the chart's appVersion.
@@ -7,7 +7,7 @@ image:
   digest: ""
   pullPolicy: IfNotPresent
 
-# For the operator, and for brokers that use its image. Each of their namespaces needs the Secrets.
+# For the operator, and for pods that use its image. Each of their namespaces needs the Secrets.
 imagePullSecrets: []
 
 # Replicas elect a leader, and the others stand by.
@@ -15,6 +15,10 @@ replicas: 1
 
 # The namespaces to manage. Empty means all. With a list, the operator has rights in those alone.
 watchNamespaces: []
+
+# Whether a changed Secret reaches the connectors in seconds, and not in a minute or two. The operator
+# reads only metadata, but needs the right to list Secrets in the namespaces that it manages.
+watchSecrets: true
 
 crds:
   # Install and upgrade the CRDs. Uninstalling never removes them.

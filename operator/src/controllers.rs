@@ -5,35 +5,44 @@ use std::time::Duration;
 
 use futures_util::StreamExt;
 use k8s_openapi::api::apps::v1::StatefulSet;
-use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod, Service};
+use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod, Secret, Service};
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use kube::core::{DeserializeGuard, PartialObjectMeta};
 use kube::runtime::reflector::{ObjectRef, Store};
 use kube::runtime::watcher::{self, Event};
-use kube::{Client, ResourceExt};
+use kube::{Client, Resource, ResourceExt};
 use tokio::sync::{mpsc, oneshot};
 
 use crate::admins::Admins;
-use crate::cluster::OwnImage;
+use crate::pods::names::Owner;
+use crate::pods::template::OwnImage;
 use crate::resources::cluster::Cluster;
-use crate::resources::topic::{ClusterName, Topic};
+use crate::resources::connector::Connector;
+use crate::resources::reference::Reference;
+use crate::resources::topic::Topic;
+use crate::resources::worker::ConnectWorker;
 use crate::runtime::apply::MANAGED_BY;
+use crate::runtime::claims::Claims;
 use crate::runtime::driver::{Driver, Key};
 use crate::runtime::metrics::Metrics;
 use crate::runtime::mirror::{Mirror, Scope};
 use crate::runtime::report::Events;
 use crate::runtime::{MANAGER, Namespaced};
-use crate::topic::Claims;
-use crate::{cluster, topic};
+use crate::{cluster, connector, topic, worker};
 
-const CLUSTER_PASSES_MAX: u16 = 16;
+const POOL_PASSES_MAX: u16 = 16;
 /// Passes that run at the same time share their requests to the brokers.
 const TOPIC_PASSES_MAX: u16 = 64;
+/// So many connectors would have to hang before another had to wait.
+const CONNECTOR_PASSES_MAX: u16 = 128;
+/// Only asking shows that a task has failed or moved.
+const CONNECTOR_RESYNC_MAX: Duration = Duration::from_secs(10);
 
 pub(crate) struct Settings {
     pub image: OwnImage,
     pub identity: String,
     pub scope: Scope,
+    pub watch_secrets: bool,
     pub resync: Duration,
 }
 
@@ -43,69 +52,152 @@ pub(crate) struct Context {
     pub events: Events,
     pub admins: Admins,
     pub clusters: Store<DeserializeGuard<Cluster>>,
-    pub claims: Claims,
+    pub workers: Store<DeserializeGuard<ConnectWorker>>,
+    /// If they are watched.
+    pub secrets: Option<Store<PartialObjectMeta<Secret>>>,
+    pub topic_claims: Claims<Topic>,
+    pub connector_claims: Claims<Connector>,
     pub image: OwnImage,
+}
+
+/// Asks for passes over resources of one kind.
+struct Waker<K: Namespaced>(mpsc::UnboundedSender<Key<K>>);
+
+impl<K: Namespaced> Waker<K> {
+    fn wake(&self, keys: impl IntoIterator<Item = Key<K>>) {
+        keys.into_iter().for_each(|key| drop(self.0.send(key)));
+    }
+}
+
+impl<K: Owner> Waker<K> {
+    /// Wakes the resource whose label `part` carries, if it is of this kind.
+    fn wake_owner(&self, part: &impl ResourceExt) {
+        let namespace = part.namespace().unwrap_or_default();
+        self.wake(part.labels().get(K::ROLE.label).map(|name| Key::new(name).within(&namespace)));
+    }
+}
+
+fn parts<K: Namespaced>(
+    scope: &Scope,
+    concurrency: u16,
+    resync: Duration,
+) -> (Mirror<DeserializeGuard<K>>, Waker<K>, Driver<K>) {
+    let mirror = Mirror::new(scope.clone());
+    let (waker, triggers) = mpsc::unbounded_channel();
+    let driver = Driver { store: mirror.store(), triggers, concurrency, resync };
+    (mirror, Waker(waker), driver)
 }
 
 /// Runs every reconciler until dropped.
 pub(crate) async fn run(client: Client, settings: Settings, metrics: Arc<Metrics>) {
-    let Settings { image, identity, scope, resync } = settings;
-    let clusters = Mirror::<DeserializeGuard<Cluster>>::new(scope.clone());
-    let topics = Mirror::<DeserializeGuard<Topic>>::new(scope.clone());
+    let Settings { image, identity, scope, watch_secrets, resync } = settings;
+    let (clusters, cluster_waker, cluster_driver) =
+        parts::<Cluster>(&scope, POOL_PASSES_MAX, resync);
+    let (topics, topic_waker, topic_driver) = parts::<Topic>(&scope, TOPIC_PASSES_MAX, resync);
+    let (workers, worker_waker, worker_driver) =
+        parts::<ConnectWorker>(&scope, POOL_PASSES_MAX, resync);
+    let (connectors, connector_waker, connector_driver) =
+        parts::<Connector>(&scope, CONNECTOR_PASSES_MAX, resync.min(CONNECTOR_RESYNC_MAX));
+    let secrets = watch_secrets.then(|| Mirror::<PartialObjectMeta<Secret>>::new(scope.clone()));
     let context = Context {
         client: client.clone(),
         events: Events::new(client.clone(), identity),
         admins: Admins::default(),
         clusters: clusters.store(),
-        claims: Claims::default(),
+        workers: workers.store(),
+        secrets: secrets.as_ref().map(Mirror::store),
+        topic_claims: Claims::default(),
+        connector_claims: Claims::default(),
         image,
     };
-    let (wake_cluster, triggers) = mpsc::unbounded_channel();
-    let cluster_driver =
-        Driver { store: clusters.store(), triggers, concurrency: CLUSTER_PASSES_MAX, resync };
-    let (wake_topic, triggers) = mpsc::unbounded_channel();
-    let topic_driver =
-        Driver { store: topics.store(), triggers, concurrency: TOPIC_PASSES_MAX, resync };
-    let wake_topics =
-        |keys: Vec<Key<Topic>>| keys.into_iter().for_each(|key| drop(wake_topic.send(key)));
+    let wake_workers = |is_affected: &dyn Fn(&ConnectWorker) -> bool| {
+        let affected =
+            context.workers.state().into_iter().filter(|it| it.0.as_ref().is_ok_and(is_affected));
+        worker_waker.wake(affected.map(|it| ObjectRef::from_obj(&*it)));
+    };
 
     let (listed, clusters_listed) = oneshot::channel();
     let watch_clusters = clusters.run(&client, listed, |before, after| {
-        let Some(cluster) = after.or(before) else { return };
-        let _ = wake_cluster.send(ObjectRef::from_obj(cluster));
-        let name = ClusterName::of(cluster);
+        let Some(name) = after.or(before).map(Reference::to) else { return };
+        cluster_waker.wake([name.key()]);
         if after.is_none() {
             context.admins.forget(&name);
         }
-        if before.map(seen_by_topics) != after.map(seen_by_topics) {
-            wake_topics(context.claims.on_cluster(&name));
+        if differ(before, after, Cluster::is_available) {
+            topic_waker.wake(context.topic_claims.within(&name));
+            wake_workers(&|worker| worker.cluster_name().as_ref() == Some(&name));
         }
     });
     let (listed, topics_listed) = oneshot::channel();
     let watch_topics = topics.run(&client, listed, |before, after| {
-        wake_topics(after.or(before).map(ObjectRef::from_obj).into_iter().collect());
-        wake_topics(context.claims.update(decoded(before), decoded(after)));
+        topic_waker.wake(after.or(before).map(ObjectRef::from_obj));
+        topic_waker.wake(context.topic_claims.update(decoded(before), decoded(after)));
     });
+    let (listed, workers_listed) = oneshot::channel();
+    let watch_workers = workers.run(&client, listed, |before, after| {
+        let Some(name) = after.or(before).map(Reference::to) else { return };
+        worker_waker.wake([name.key()]);
+        if differ(before, after, ConnectWorker::ready_replicas) {
+            connector_waker.wake(context.connector_claims.within(&name));
+        }
+    });
+    let (listed, connectors_listed) = oneshot::channel();
+    let watch_connectors = connectors.run(&client, listed, |before, after| {
+        // Not for its own status: the workers need a moment to show what a pass has changed.
+        if differ(before, after, |it| it.metadata.annotations.clone()) {
+            connector_waker.wake(after.or(before).map(ObjectRef::from_obj));
+        }
+        connector_waker.wake(context.connector_claims.update(decoded(before), decoded(after)));
+    });
+    let (listed, secrets_listed) = oneshot::channel();
+    let watch_secrets = async {
+        let Some(secrets) = secrets else {
+            drop(listed);
+            return std::future::pending().await;
+        };
+        let changed = |before: Option<&PartialObjectMeta<Secret>>, after: Option<&_>| {
+            let Some(Reference { namespace, name }) = after.or(before).map(Reference::to) else {
+                return;
+            };
+            wake_workers(&|worker| {
+                worker.spec.secrets.contains(&name)
+                    && worker.metadata.namespace.as_ref() == Some(&namespace)
+            });
+        };
+        secrets.run(&client, listed, changed).await;
+    };
+    let owners = (&cluster_waker, &worker_waker);
     let watch_parts = async {
         tokio::join!(
-            watch_owned::<StatefulSet>(&client, &scope, &wake_cluster),
-            watch_owned::<Service>(&client, &scope, &wake_cluster),
-            watch_owned::<PodDisruptionBudget>(&client, &scope, &wake_cluster),
-            watch_owned::<Pod>(&client, &scope, &wake_cluster),
-            watch_owned::<PersistentVolumeClaim>(&client, &scope, &wake_cluster),
+            watch_owned::<StatefulSet>(&client, &scope, owners),
+            watch_owned::<Service>(&client, &scope, owners),
+            watch_owned::<PodDisruptionBudget>(&client, &scope, owners),
+            watch_owned::<Pod>(&client, &scope, owners),
+            watch_owned::<PersistentVolumeClaim>(&client, &scope, owners),
+        )
+    };
+    // With half a list, a resource could look deleted, or a younger claimant the oldest.
+    let reconcile_connect = async {
+        let _ = tokio::join!(workers_listed, connectors_listed, secrets_listed);
+        tokio::join!(
+            worker_driver.run(&metrics, async |it| worker::reconcile(&context, it).await),
+            connector_driver.run(&metrics, async |it| connector::reconcile(&context, it).await),
         )
     };
     let reconcile = async {
-        // With half a list, a Cluster could look deleted, or a younger claimant the oldest.
         let _ = tokio::join!(clusters_listed, topics_listed);
         tokio::join!(
             cluster_driver.run(&metrics, async |it| cluster::reconcile(&context, it).await),
             topic_driver.run(&metrics, async |it| topic::reconcile(&context, it).await),
+            reconcile_connect,
         )
     };
     tokio::select! {
         () = watch_clusters => {}
         () = watch_topics => {}
+        () = watch_workers => {}
+        () = watch_connectors => {}
+        () = watch_secrets => {}
         _ = watch_parts => {}
         _ = reconcile => {}
     }
@@ -115,26 +207,31 @@ fn decoded<K>(object: Option<&DeserializeGuard<K>>) -> Option<&K> {
     object?.0.as_ref().ok()
 }
 
-/// The part of a Cluster on which its Topics depend.
-fn seen_by_topics(cluster: &DeserializeGuard<Cluster>) -> impl PartialEq + use<> {
-    let meta = kube::Resource::meta(cluster);
-    let available = cluster.0.as_ref().is_ok_and(Cluster::is_available);
-    (meta.uid.clone(), meta.generation, meta.deletion_timestamp.is_some(), available)
+/// Whether a change concerns a resource's existence, its spec, or the given `part` of it.
+fn differ<K: Namespaced, T: PartialEq>(
+    before: Option<&DeserializeGuard<K>>,
+    after: Option<&DeserializeGuard<K>>,
+    part: fn(&K) -> T,
+) -> bool {
+    let seen = |object: &DeserializeGuard<K>| {
+        let (meta, part) = (object.meta(), object.0.as_ref().ok().map(part));
+        (meta.uid.clone(), meta.generation, meta.deletion_timestamp.is_some(), part)
+    };
+    before.map(seen) != after.map(seen)
 }
 
-/// Wakes a Cluster whenever an object that carries its label changes.
+/// Wakes a Cluster or a ConnectWorker whenever an object that carries its label changes.
 async fn watch_owned<K: Namespaced>(
     client: &Client,
     scope: &Scope,
-    wake: &mpsc::UnboundedSender<Key<Cluster>>,
+    (clusters, workers): (&Waker<Cluster>, &Waker<ConnectWorker>),
 ) {
     let config = watcher::Config::default().labels(&format!("{MANAGED_BY}={MANAGER}"));
     let mut events = scope.watch::<PartialObjectMeta<K>>(client, &config);
     while let Some((_, event)) = events.next().await {
-        if let Event::Apply(part) | Event::InitApply(part) | Event::Delete(part) = event
-            && let Some(cluster) = part.labels().get(cluster::CLUSTER_LABEL)
-        {
-            let _ = wake.send(Key::new(cluster).within(&part.namespace().unwrap_or_default()));
+        if let Event::Apply(part) | Event::InitApply(part) | Event::Delete(part) = event {
+            clusters.wake_owner(&part);
+            workers.wake_owner(&part);
         }
     }
 }

@@ -2,10 +2,13 @@
 
 mod admins;
 mod cluster;
+mod connector;
 mod controllers;
+mod pods;
 mod resources;
 mod runtime;
 mod topic;
+mod worker;
 
 use std::io::IsTerminal;
 use std::net::SocketAddr;
@@ -19,13 +22,13 @@ use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 use tracing::level_filters::LevelFilter;
 
-use crate::cluster::OwnImage;
 use crate::controllers::Settings;
+use crate::pods::template::OwnImage;
 use crate::runtime::election::Election;
 use crate::runtime::metrics::{self, Metrics};
 use crate::runtime::mirror::Scope;
 
-/// Runs Millrace clusters and topics on Kubernetes.
+/// Runs Millrace clusters, topics, workers and connectors on Kubernetes.
 #[derive(Parser)]
 #[command(version)]
 struct Arguments {
@@ -43,6 +46,9 @@ struct Arguments {
     /// How often settled resources are checked for drift.
     #[arg(long, default_value_t = 60, value_parser = clap::value_parser!(u32).range(1..))]
     resync_seconds: u32,
+    /// Watch the metadata of Secrets, so that a change reaches the workers at once.
+    #[arg(long)]
+    watch_secrets: bool,
     /// Where to serve /healthz and /metrics.
     #[arg(long, default_value = "0.0.0.0:8080")]
     http_listener: SocketAddr,
@@ -93,6 +99,7 @@ async fn run(arguments: Arguments) -> anyhow::Result<()> {
         image: arguments.image,
         identity: arguments.identity,
         scope: Scope::new(arguments.namespaces),
+        watch_secrets: arguments.watch_secrets,
         resync: Duration::from_secs(arguments.resync_seconds.into()),
     };
     let lead = async {

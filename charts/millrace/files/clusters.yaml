@@ -224,13 +224,13 @@ spec:
                     additionalProperties:
                       pattern: ^[0-9]+(\.[0-9]+)?([KMGTPE]i|[mkMGTPE]|[eE][0-9]{1,2})?$
                       x-kubernetes-preserve-unknown-fields: true
-                    description: The most that each broker may use.
+                    description: The most that each pod may use.
                     type: object
                   requests:
                     additionalProperties:
                       pattern: ^[0-9]+(\.[0-9]+)?([KMGTPE]i|[mkMGTPE]|[eE][0-9]{1,2})?$
                       x-kubernetes-preserve-unknown-fields: true
-                    description: 'What each broker is guaranteed, such as cpu: 1 and memory: 1Gi.'
+                    description: 'What each pod is guaranteed, such as cpu: 1 and memory: 1Gi.'
                     type: object
                 type: object
               storage:

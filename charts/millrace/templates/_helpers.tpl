@@ -32,14 +32,14 @@ app.kubernetes.io/managed-by: {{ .Release.Service }}
 {{/* What the operator may do in a namespace that it manages. Server-side apply needs create and patch. */}}
 {{- define "millrace.rules" -}}
 - apiGroups: [millrace.dev]
-  resources: [clusters]
+  resources: [clusters, connectworkers]
   verbs: [get, list, watch]
 # Patching is for the finalizer.
 - apiGroups: [millrace.dev]
-  resources: [topics]
+  resources: [connectors, topics]
   verbs: [get, list, watch, patch]
 - apiGroups: [millrace.dev]
-  resources: [clusters/status, topics/status]
+  resources: [clusters/status, connectors/status, connectworkers/status, topics/status]
   verbs: [patch]
 - apiGroups: [apps]
   resources: [statefulsets]
@@ -56,6 +56,16 @@ app.kubernetes.io/managed-by: {{ .Release.Service }}
 - apiGroups: [""]
   resources: [pods]
   verbs: [list, watch, delete]
+{{- if .Values.watchSecrets }}
+# It asks for metadata only, but a role cannot say so.
+- apiGroups: [""]
+  resources: [secrets]
+  verbs: [list, watch]
+# A changed annotation makes the kubelet renew a pod's Secrets.
+- apiGroups: [""]
+  resources: [pods]
+  verbs: [patch]
+{{- end }}
 - apiGroups: [""]
   resources: [pods/eviction]
   verbs: [create]

@@ -35,6 +35,9 @@ spec:
             - --resync-seconds={{ .Values.resyncSeconds }}
             - --log-level={{ .Values.log.level }}
             - --log-format={{ .Values.log.format }}
+            {{- if .Values.watchSecrets }}
+            - --watch-secrets
+            {{- end }}
             {{- with .Values.watchNamespaces }}
             - --namespaces={{ join "," . }}
             {{- end }}

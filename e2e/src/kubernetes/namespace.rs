@@ -55,6 +55,11 @@ impl Namespace {
         kubectl
     }
 
+    /// The same, for a call that is not meant to last.
+    pub fn ask(&self, arguments: &str) -> Command {
+        self.kubectl(&format!("--request-timeout={CALL_TIMEOUT} {arguments}"))
+    }
+
     pub fn helm(&self, arguments: &str) -> Command {
         let mut helm = spell(&self.access);
         helm.args(["helm", "--kube-context", &self.context, "--namespace", &self.name]);
@@ -67,19 +72,20 @@ impl Namespace {
         let mut helm = self.helm("upgrade --install millrace charts/millrace");
         helm.args(["--set", &format!("image.repository={IMAGE_REPOSITORY},image.tag={IMAGE_TAG}")]);
         helm.args(values.iter().flat_map(|value| ["--set", value])).read()?;
-        let established =
-            "wait --for=condition=Established crd/clusters.millrace.dev crd/topics.millrace.dev";
-        self.kubectl(established).args(["--timeout", CALL_TIMEOUT]).read().map(drop)
+        let crds = ["clusters", "connectors", "connectworkers", "topics"];
+        let mut wait = self.kubectl("wait --for=condition=Established");
+        wait.args(crds.map(|plural| format!("crd/{plural}.millrace.dev")));
+        wait.args(["--timeout", CALL_TIMEOUT]).read().map(drop)
     }
 
     /// Applies a manifest in YAML or JSON.
     pub fn apply(&self, manifest: impl ToString) -> Result<()> {
-        self.kubectl("apply -f -").pipe(manifest.to_string().as_bytes()).map(drop)
+        self.ask("apply -f -").pipe(manifest.to_string().as_bytes()).map(drop)
     }
 
     /// Merges a fragment of YAML into the spec of an object such as `mrc/demo`.
     pub fn patch_spec(&self, object: &str, spec: &str) -> Result<()> {
-        self.kubectl("patch --type=merge")
+        self.ask("patch --type=merge")
             .args([object, "-p", &format!("spec: {{{spec}}}")])
             .read()
             .map(drop)
@@ -90,11 +96,11 @@ impl Namespace {
     }
 
     pub fn get(&self, object: &str) -> Result<Value> {
-        Ok(serde_json::from_str(&self.kubectl(&format!("get {object} -o json")).read()?)?)
+        Ok(serde_json::from_str(&self.ask(&format!("get {object} -o json")).read()?)?)
     }
 
     pub fn exists(&self, object: &str) -> Result<bool> {
-        Ok(!self.kubectl("get --ignore-not-found -o name").arg(object).read()?.is_empty())
+        Ok(!self.ask("get --ignore-not-found -o name").arg(object).read()?.is_empty())
     }
 
     /// Waits until the Ready condition gives this reason for the current spec, and returns its message.
@@ -155,10 +161,11 @@ impl Namespace {
     pub fn diagnose(&self) -> String {
         let looks = [
             "get millrace,pods,pvc -o wide",
+            "get mrcn -o jsonpath={.items[*].status}",
             "events",
             "logs --prefix --tail=30 --ignore-errors -l app.kubernetes.io/name=millrace",
         ];
-        let look = |look| self.kubectl(look).read().unwrap_or_else(|error| error.to_string());
+        let look = |look| self.ask(look).read().unwrap_or_else(|error| error.to_string());
         format!("--- namespace {} ---\n{}", self.name, looks.map(look).join("\n\n"))
     }
 }

@@ -14,8 +14,9 @@ use millrace_client::{Address, Admin, Bootstrap, Error, ErrorCode, Options};
 use parking_lot::Mutex;
 
 use self::batcher::Batcher;
+use crate::pods::names::Names;
 use crate::resources::cluster::Cluster;
-use crate::resources::topic::ClusterName;
+use crate::resources::reference::Reference;
 use crate::runtime::MANAGER;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
@@ -33,13 +34,13 @@ pub(crate) struct LiveTopic {
 }
 
 #[derive(Default)]
-pub(crate) struct Admins(Mutex<BTreeMap<ClusterName, Arc<SharedAdmin>>>);
+pub(crate) struct Admins(Mutex<BTreeMap<Reference, Arc<SharedAdmin>>>);
 
 impl Admins {
     pub(crate) fn of(&self, cluster: &Cluster) -> Arc<SharedAdmin> {
-        let name = ClusterName::of(cluster);
+        let name = Reference::to(cluster);
         let address = Address {
-            host: format!("{}.{}.svc", cluster.bootstrap_service(), name.namespace),
+            host: Names::of(cluster).host(&cluster.bootstrap_service()),
             port: u16::try_from(cluster.first_port()).unwrap_or_default(),
         };
         let target = (cluster.uid(), address);
@@ -52,7 +53,7 @@ impl Admins {
         admin
     }
 
-    pub(crate) fn forget(&self, cluster: &ClusterName) {
+    pub(crate) fn forget(&self, cluster: &Reference) {
         self.0.lock().remove(cluster);
     }
 }

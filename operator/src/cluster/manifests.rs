@@ -1,74 +1,37 @@
-//! Names and builds the objects that make up a Cluster.
+//! Builds the objects that make up a Cluster.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
-use k8s_openapi::api::apps::v1::StatefulSet;
 use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Service};
-use k8s_openapi::api::policy::v1::PodDisruptionBudget;
-use kube::{Resource, ResourceExt};
 use serde_json::{Value, json};
 
 use super::observe::Claim;
+use crate::pods::names::{Names, Owner, Reasons, Role};
 use crate::resources::cluster::Cluster;
-use crate::runtime::apply::{MANAGED_BY, Manifest};
-use crate::runtime::{MANAGER, quantity};
-
-pub(crate) const CLUSTER_LABEL: &str = "millrace.dev/cluster";
-const POOL_LABEL: &str = "millrace.dev/pool";
-const POOL: &str = "broker";
+use crate::runtime::apply::Manifest;
+use crate::runtime::quantity;
 
 pub(super) const CONTROLLER_PORT: i32 = 9093;
-pub(super) const HTTP_PORT: i32 = 8080;
 pub(super) const DATA_VOLUME: &str = "data";
 pub(super) const DATA_PATH: &str = "/var/lib/millrace";
 
-pub(super) struct Names {
-    cluster: String,
-    pub namespace: String,
+impl Owner for Cluster {
+    const ROLE: &'static Role = &Role {
+        name: "broker",
+        label: "millrace.dev/cluster",
+        file: "server.properties",
+        reasons: Reasons {
+            failing: "BrokerFailing",
+            unscheduled: "BrokerUnscheduled",
+            starting: "BrokerStarting",
+            stopping: "BrokerStopping",
+            missing: "BrokerMissing",
+        },
+    };
 }
 
-impl Names {
-    pub(super) fn of(cluster: &Cluster) -> Self {
-        Self { cluster: cluster.name_any(), namespace: cluster.namespace().unwrap_or_default() }
-    }
-
-    /// The StatefulSet and its budget.
-    pub(super) fn pool(&self) -> String {
-        format!("{}-{POOL}", self.cluster)
-    }
-
-    /// A broker's pod and its Service.
-    pub(super) fn broker(&self, id: i32) -> String {
-        format!("{}-{id}", self.pool())
-    }
-
-    pub(super) fn broker_of_claim(&self, claim: &str) -> Option<i32> {
-        claim.strip_prefix(&format!("{DATA_VOLUME}-{}-", self.pool()))?.parse().ok()
-    }
-
-    /// A Service's name in any namespace, whatever the Kubernetes cluster's domain.
-    pub(super) fn host(&self, service: &str) -> String {
-        format!("{service}.{}.svc", self.namespace)
-    }
-
-    pub(super) fn selector(&self) -> BTreeMap<&str, &str> {
-        BTreeMap::from([(CLUSTER_LABEL, self.cluster.as_str()), (POOL_LABEL, POOL)])
-    }
-
-    pub(super) fn selector_text(&self) -> String {
-        format!("{CLUSTER_LABEL}={},{POOL_LABEL}={POOL}", self.cluster)
-    }
-
-    /// Without `app.kubernetes.io/instance`, by which GitOps tools claim objects as theirs.
-    pub(super) fn labels(&self) -> BTreeMap<&str, &str> {
-        let mut labels = self.selector();
-        labels.extend([
-            ("app.kubernetes.io/name", "millrace"),
-            ("app.kubernetes.io/component", "broker"),
-            (MANAGED_BY, MANAGER),
-        ]);
-        labels
-    }
+pub(super) fn broker_of_claim(names: &Names, claim: &str) -> Option<i32> {
+    claim.strip_prefix(&format!("{DATA_VOLUME}-{}-", names.pool()))?.parse().ok()
 }
 
 /// The objects of a cluster of `size` brokers, in the order in which to apply them.
@@ -83,8 +46,6 @@ pub(super) fn objects(
     served: &BTreeSet<i32>,
 ) -> Vec<Manifest> {
     let names = Names::of(cluster);
-    let metadata = json!({"labels": names.labels(), "ownerReferences": owners(cluster)});
-    let owned = |spec: Value| json!({"metadata": metadata, "spec": spec});
     // By number, since pods that are yet to be replaced may know a port by another name.
     let port = |name: &str, port| json!({"name": name, "port": port, "targetPort": port});
     let mut ports: Vec<_> =
@@ -95,24 +56,19 @@ pub(super) fn objects(
     ports.extend(outgoing.map(|&old| port(&format!("outgoing-listener-{old}"), old)));
 
     let bootstrap = json!({"selector": names.selector(), "ports": ports});
-    let mut objects = vec![Manifest::new::<Service>(cluster.bootstrap_service(), owned(bootstrap))];
+    let mut objects = vec![names.owned::<Service>(cluster.bootstrap_service(), bootstrap)];
 
     // Clients cache addresses and brokers need each other to become ready, so each broker has
     // an address that outlives its pod and does not wait for readiness.
     ports.push(port("controller", CONTROLLER_PORT));
     objects.extend((0..size).map(|id| {
-        let selector = json!({"statefulset.kubernetes.io/pod-name": names.broker(id)});
+        let selector = json!({"statefulset.kubernetes.io/pod-name": names.pod(id)});
         let spec = json!({"selector": selector, "ports": ports, "publishNotReadyAddresses": true});
-        Manifest::new::<Service>(names.broker(id), owned(spec))
+        names.owned::<Service>(names.pod(id), spec)
     }));
 
-    // Under the default policy, a lone broker that is not ready could never be evicted.
-    let budget = json!({
-        "selector": {"matchLabels": names.selector()},
-        "maxUnavailable": 1,
-        "unhealthyPodEvictionPolicy": if size == 1 { "AlwaysAllow" } else { "IfHealthyBudget" },
-    });
-    objects.push(Manifest::new::<PodDisruptionBudget>(names.pool(), owned(budget)));
+    // A lone broker that is not ready could otherwise never be evicted.
+    objects.push(names.budget(size > 1));
 
     let storage = &cluster.spec.storage;
     let claim = claim_template.cloned().unwrap_or_else(|| {
@@ -122,16 +78,7 @@ pub(super) fn objects(
         }
         json!({"metadata": {"name": DATA_VOLUME, "labels": names.labels()}, "spec": spec})
     });
-    let pool = json!({
-        "replicas": size,
-        "serviceName": names.pool(),
-        "selector": {"matchLabels": names.selector()},
-        "podManagementPolicy": "Parallel",
-        "updateStrategy": {"type": "OnDelete"},
-        "template": pod,
-        "volumeClaimTemplates": [claim],
-    });
-    objects.push(Manifest::new::<StatefulSet>(names.pool(), owned(pool)));
+    objects.push(names.stateful_set(size, pod, Some(claim)));
     objects
 }
 
@@ -145,17 +92,13 @@ pub(super) fn claim_update(cluster: &Cluster, claim: &Claim) -> Option<Manifest>
         claim.bound && quantity::thousandths(&claim.size) < quantity::thousandths(&storage.size);
     (grows || claim.owned != storage.delete_claims).then(|| {
         let size = if grows { &storage.size } else { &claim.size };
-        let owners = if storage.delete_claims { owners(cluster) } else { json!([]) };
+        let owners = if storage.delete_claims { Names::of(cluster).owners } else { json!([]) };
         let body = json!({
             "metadata": {"ownerReferences": owners},
             "spec": {"resources": {"requests": {"storage": size}}},
         });
         Manifest::new::<PersistentVolumeClaim>(claim.name.clone(), body)
     })
-}
-
-fn owners(cluster: &Cluster) -> Value {
-    json!(Vec::from_iter(cluster.controller_owner_ref(&())))
 }
 
 #[cfg(test)]

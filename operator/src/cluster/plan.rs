@@ -1,9 +1,10 @@
 //! Decides what to do about a Cluster, from its spec and what was observed.
 
-use super::health::Health;
-use super::manifests::{self, Names};
 use super::observe::{Claim, Observed};
-use super::pod::{self, OwnImage};
+use super::{manifests, pod, properties};
+use crate::pods::names::Names;
+use crate::pods::roll::{Restart, Roll, roll};
+use crate::pods::template::OwnImage;
 use crate::resources::cluster::Cluster;
 use crate::runtime::apply::Manifest;
 use crate::runtime::report::Verdict;
@@ -18,20 +19,6 @@ pub(super) struct Plan {
     pub objects: Vec<Manifest>,
     pub restart: Option<Restart>,
     pub verdict: Verdict,
-}
-
-pub(super) struct Restart {
-    pub pod: String,
-    pub uid: String,
-    /// A pod that serves is evicted, under the budget. One that does not is deleted.
-    pub serves: bool,
-}
-
-struct Broker<'a> {
-    name: String,
-    uid: &'a str,
-    health: &'a Health,
-    outdated: bool,
 }
 
 pub(super) fn plan(cluster: &Cluster, observed: &Observed, own_image: &OwnImage) -> Plan {
@@ -49,39 +36,16 @@ pub(super) fn plan(cluster: &Cluster, observed: &Observed, own_image: &OwnImage)
     };
 
     let names = Names::of(cluster);
-    let broker = |id| {
-        let name = names.broker(id);
-        let pod = observed.pods.get(&name);
-        Broker {
-            name,
-            uid: pod.map_or("", |pod| &pod.uid),
-            health: pod.map_or(&Health::Missing, |pod| &pod.health),
-            outdated: pod.is_some_and(|pod| pod.revision.as_ref() != Some(&template.revision)),
-        }
-    };
-    let brokers: Vec<_> = (0..size).map(broker).collect();
-    let pool = observed.pool.as_ref();
-    // Until the StatefulSet has the new template, a restart would bring back the old pod.
-    let is_current = pool.is_some_and(|pool| pool.revision.as_ref() == Some(&template.revision));
-    let restart = next_restart(&brokers).filter(|_| is_current).map(|broker| Restart {
-        pod: broker.name.clone(),
-        uid: broker.uid.into(),
-        serves: *broker.health == Health::Ready,
-    });
-    let verdict = match &restart {
-        Some(restart) => {
-            Verdict::waiting("Restarting", format!("restarting {} to apply a change", restart.pod))
-        }
-        None if !is_current => {
-            Verdict::waiting("Updating", format!("updating StatefulSet {}", names.pool()))
-        }
-        None => (observed.claims.iter().filter(|claim| claim.broker < size))
-            .find_map(|claim| wrong_class(cluster, claim, &names))
-            .or_else(|| awaited(&brokers, &names))
-            .unwrap_or_else(|| settled(cluster, observed, size)),
-    };
-    let claim_template = pool.and_then(|pool| pool.claim_template.as_ref());
-    let served = observed.pods.values().flat_map(|pod| pod.ports.iter().copied()).collect();
+    let Roll { restart, change, awaited } = roll(&names, &observed.pool, size, &template.revision);
+    let mut used = observed.claims.iter().filter(|claim| claim.broker < size);
+    let verdict = change
+        .or_else(|| used.find_map(|claim| wrong_class(cluster, claim, &names)))
+        .or(awaited)
+        .unwrap_or_else(|| settled(cluster, observed, size));
+    let claim_template = observed.pool.set.as_ref().and_then(|set| set.claim_template.as_ref());
+    let pods = observed.pool.pods.values();
+    let files = pods.filter_map(|pod| pod.annotations.get(&names.file_annotation()));
+    let served = files.flat_map(|file| properties::client_ports(file)).collect();
     let objects = manifests::objects(cluster, size, template.body, claim_template, &served);
     Plan { size, claims, objects, restart, verdict }
 }
@@ -91,31 +55,13 @@ fn size(cluster: &Cluster, observed: &Observed) -> i32 {
     let recorded =
         cluster.status.as_ref().and_then(|status| status.replicas).filter(|&size| size > 0);
     recorded
-        .or(observed.pool.as_ref().map(|pool| pool.size).filter(|&size| size > 0))
+        .or(observed.pool.set.as_ref().map(|set| set.size).filter(|&size| size > 0))
         .unwrap_or_else(|| {
             let retained = observed.claims.iter().filter(|claim| claim.bound);
             retained
                 .map(|claim| claim.broker.saturating_add(1))
                 .fold(cluster.spec.replicas, i32::max)
         })
-}
-
-fn next_restart<'a>(brokers: &'a [Broker<'a>]) -> Option<&'a Broker<'a>> {
-    if brokers.iter().any(|it| matches!(it.health, Health::Missing | Health::Stopping)) {
-        return None;
-    }
-    let outdated =
-        |wanted: fn(&Health) -> bool| brokers.iter().rfind(|it| it.outdated && wanted(it.health));
-    if let Some(broken) = outdated(Health::is_broken) {
-        return Some(broken);
-    }
-    // The new revision may be what fails, and a broker that is not ready may still hold a vote.
-    if brokers.iter().any(|it| it.health.is_broken()) {
-        return None;
-    }
-    let all_ready = brokers.iter().all(|it| *it.health == Health::Ready);
-    outdated(|health| matches!(health, Health::Starting(_)))
-        .or_else(|| outdated(|_| true).filter(|_| all_ready))
 }
 
 /// A claim that an earlier Cluster left without a volume, and that asks for another class.
@@ -137,32 +83,9 @@ fn wrong_class(cluster: &Cluster, claim: &Claim, names: &Names) -> Option<Verdic
         show(&claim.class),
         show(wanted),
         names.namespace,
-        names.broker(claim.broker),
+        names.pod(claim.broker),
     );
     Some(Verdict::failed("WrongStorageClass", message))
-}
-
-/// What keeps a broker from being ready, with failures ahead of mere waiting.
-fn awaited(brokers: &[Broker], names: &Names) -> Option<Verdict> {
-    let failing = brokers.iter().find(|it| matches!(it.health, Health::Failing(_)));
-    failing.into_iter().chain(brokers).find_map(|Broker { name, health, .. }| {
-        Some(match health {
-            Health::Ready => return None,
-            Health::Failing(why) => Verdict::failed("BrokerFailing", format!("{name} {why}")),
-            Health::Unscheduled(why) => Verdict::waiting("BrokerUnscheduled", format!("{name} is waiting for a node: {why}")),
-            Health::Starting(Some(what)) => Verdict::waiting("BrokerStarting", format!("{name} is waiting for {what}")),
-            Health::Starting(None) => Verdict::waiting("BrokerStarting", format!("waiting for {name} to be ready")),
-            Health::Stopping => Verdict::waiting("BrokerStopping", format!("waiting for {name} to stop")),
-            Health::Recovering => Verdict::waiting("BrokerRecovering", format!("{name} is checking its logs after an unclean stop")),
-            Health::Missing => {
-                let message = format!(
-                    "waiting for pod {name} to be created; if that lasts, see the Events of StatefulSet {}",
-                    names.pool()
-                );
-                Verdict::waiting("BrokerMissing", message)
-            }
-        })
-    })
 }
 
 /// The verdict on a cluster whose pods are all ready and up to date.

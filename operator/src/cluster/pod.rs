@@ -1,54 +1,13 @@
 //! Builds the template of the brokers' pods.
 
-use serde_json::{Map, Value, json};
+use serde_json::json;
 
-use super::manifests::{CONTROLLER_PORT, DATA_PATH, DATA_VOLUME, HTTP_PORT, Names};
-use super::overlay::{self, InvalidOverlay};
-use super::properties::{self, InvalidProperties};
+use super::manifests::{CONTROLLER_PORT, DATA_PATH, DATA_VOLUME};
+use super::properties;
+use crate::pods::names::Names;
+use crate::pods::properties::line;
+use crate::pods::template::{Blueprint, InvalidSpec, OwnImage, Template, from_field};
 use crate::resources::cluster::{Cluster, ClusterSpec};
-use crate::runtime::apply::digest;
-
-pub(super) const CONTAINER: &str = "broker";
-
-/// A pod whose value differs from the template's needs a restart.
-pub(super) const REVISION: &str = "millrace.dev/revision";
-
-/// The config file travels in the pod and not in a ConfigMap, so a container that restarts
-/// cannot pick up a change that the operator is still trying out on another broker.
-pub(super) const PROPERTIES: &str = "millrace.dev/server.properties";
-
-const BINARY: &str = "/usr/local/bin/millrace";
-const CONFIG_PATH: &str = "/etc/millrace";
-const USER_ID: u32 = 65532;
-/// For requests in flight, and for syncing every log.
-const STOP_SECONDS: u64 = 30;
-
-#[derive(Debug, thiserror::Error)]
-pub(super) enum InvalidSpec {
-    #[error(transparent)]
-    Properties(#[from] InvalidProperties),
-    #[error(transparent)]
-    Template(#[from] InvalidOverlay),
-}
-
-// The image that the operator itself runs from. A doc comment would become the command's help.
-#[derive(Clone, Debug, clap::Args)]
-pub(crate) struct OwnImage {
-    /// The image of the pods of resources that name none.
-    #[arg(long = "image", value_name = "IMAGE", env = "MILLRACE_IMAGE")]
-    name: String,
-    /// The imagePullPolicy of those pods.
-    #[arg(long = "image-pull-policy", value_parser = ["Always", "IfNotPresent", "Never"])]
-    pull_policy: Option<String>,
-    /// An imagePullSecret of those pods, in their own namespace; may be repeated.
-    #[arg(long = "image-pull-secret", value_name = "NAME")]
-    pull_secrets: Vec<String>,
-}
-
-pub(super) struct Template {
-    pub body: Value,
-    pub revision: String,
-}
 
 pub(super) fn template(
     cluster: &Cluster,
@@ -56,115 +15,32 @@ pub(super) fn template(
     own_image: &OwnImage,
 ) -> Result<Template, InvalidSpec> {
     let (spec, names) = (&cluster.spec, Names::of(cluster));
-    let written = spec.pod_template.clone().unwrap_or_default();
-    let mut body = overlay::merge(ours(spec, &names, own_image), written)?;
-    for (key, value) in names.labels() {
-        body["metadata"]["labels"][key] = json!(value);
-    }
-    let mut properties = properties::render(spec, &names, size)?;
+    let listeners = spec.listeners.iter().map(|listener| (listener.name.as_str(), listener.port));
+    let advertised = properties::advertised(spec, &names.host("$(POD_NAME)"));
+    let blueprint = Blueprint {
+        image: spec.image.as_ref(),
+        resources: spec.resources.as_ref(),
+        overlay: spec.pod_template.as_ref(),
+        ports: listeners.chain([("controller", CONTROLLER_PORT)]).collect(),
+        overrides: vec!["node.id=$(NODE_ID)".into(), format!("advertised.listeners={advertised}")],
+        env: vec![from_field("NODE_ID", "metadata.labels['apps.kubernetes.io/pod-index']")],
+        mounts: vec![json!({"name": DATA_VOLUME, "mountPath": DATA_PATH})],
+        volumes: vec![],
+        handover_seconds: handover_seconds(spec),
+    };
+    let mut draft = blueprint.draw(&names, own_image)?;
+    let file = properties::render(spec, &names, size)?;
     // Another image may know other keys.
-    let mut containers = body["spec"]["containers"].as_array().into_iter().flatten();
-    if containers.any(|it| it["name"] == CONTAINER && it["image"] == own_image.name) {
+    if draft.container().is_some_and(|it| it["image"] == own_image.name) {
         properties::check(spec)?;
     }
-    body["metadata"]["annotations"][PROPERTIES] = json!(properties);
-
+    let mut template = draft.seal(&file);
     // Running brokers have the id already, so it is no part of the revision.
-    let revision = digest(&body);
     if let Some(id) = cluster.status.as_ref().and_then(|status| status.cluster_id.as_ref()) {
-        properties += &properties::line("cluster.id", id);
+        template.body["metadata"]["annotations"][names.file_annotation()] =
+            json!(file + &line("cluster.id", id));
     }
-    body["metadata"]["annotations"][PROPERTIES] = json!(properties);
-    body["metadata"]["annotations"][REVISION] = json!(revision);
-    Ok(Template { body, revision })
-}
-
-fn ours(spec: &ClusterSpec, names: &Names, own_image: &OwnImage) -> Value {
-    let listeners = spec.listeners.iter().map(|listener| (listener.name.as_str(), listener.port));
-    let ports: Vec<_> = listeners
-        .chain([("controller", CONTROLLER_PORT), ("http", HTTP_PORT)])
-        .map(|(name, port)| json!({"name": name, "containerPort": port}))
-        .collect();
-    let field = |name, path| json!({"name": name, "valueFrom": {"fieldRef": {"fieldPath": path}}});
-    let probe = |path, period_seconds, failures| {
-        json!({
-            "httpGet": {"path": path, "port": "http"},
-            "periodSeconds": period_seconds,
-            "timeoutSeconds": 5,
-            "failureThreshold": failures,
-        })
-    };
-    let spread = ["kubernetes.io/hostname", "topology.kubernetes.io/zone"].map(|key| {
-        json!({
-            "topologyKey": key,
-            "maxSkew": 1,
-            "whenUnsatisfiable": "ScheduleAnyway",
-            "labelSelector": {"matchLabels": names.selector()},
-        })
-    });
-    let advertised = properties::advertised(spec, &names.host("$(POD_NAME)"));
-    let handover_seconds = handover_seconds(spec);
-    let image = spec.image.as_ref().unwrap_or(&own_image.name);
-    let pull = Some(own_image).filter(|own| own.name == *image);
-    let secrets = pull.map(|it| &it.pull_secrets).filter(|names| !names.is_empty());
-    let container = json!({
-        "name": CONTAINER,
-        "image": image,
-        "imagePullPolicy": pull.and_then(|it| it.pull_policy.as_ref()),
-        "command": [BINARY],
-        "args": [
-            "broker", format!("{CONFIG_PATH}/server.properties"),
-            "--override", "node.id=$(NODE_ID)",
-            "--override", format!("advertised.listeners={advertised}"),
-        ],
-        "env": [
-            field("POD_NAME", "metadata.name"),
-            field("NODE_ID", "metadata.labels['apps.kubernetes.io/pod-index']"),
-        ],
-        "ports": ports,
-        "resources": spec.resources.as_ref().map(|resources| {
-            json!({"requests": amounts(&resources.requests), "limits": amounts(&resources.limits)})
-        }),
-        "readinessProbe": probe("/readyz", 1, 3),
-        "livenessProbe": probe("/healthz", 10, 6),
-        "lifecycle": {"preStop": {"exec": {"command": [
-            BINARY, "drain", format!("--http=127.0.0.1:{HTTP_PORT}"), format!("--timeout={handover_seconds}"),
-        ]}}},
-        "terminationMessagePolicy": "FallbackToLogsOnError",
-        "securityContext": {
-            "allowPrivilegeEscalation": false,
-            "readOnlyRootFilesystem": true,
-            "capabilities": {"drop": ["ALL"]},
-        },
-        "volumeMounts": [
-            {"name": DATA_VOLUME, "mountPath": DATA_PATH},
-            {"name": "config", "mountPath": CONFIG_PATH, "readOnly": true},
-        ],
-    });
-    json!({
-        "metadata": {"annotations": {"kubectl.kubernetes.io/default-container": CONTAINER}},
-        "spec": {
-            "automountServiceAccountToken": false,
-            "enableServiceLinks": false,
-            "imagePullSecrets": secrets.map(|names| Vec::from_iter(names.iter().map(|name| json!({"name": name})))),
-            // A hand-over that fails in preStop is tried again on SIGTERM.
-            "terminationGracePeriodSeconds": 2 * handover_seconds + STOP_SECONDS,
-            "securityContext": {
-                "runAsNonRoot": true,
-                "runAsUser": USER_ID,
-                "runAsGroup": USER_ID,
-                "fsGroup": USER_ID,
-                "fsGroupChangePolicy": "OnRootMismatch",
-                "seccompProfile": {"type": "RuntimeDefault"},
-            },
-            "topologySpreadConstraints": spread,
-            "containers": [container],
-            "volumes": [{"name": "config", "downwardAPI": {"items": [{
-                "path": "server.properties",
-                "fieldRef": {"fieldPath": format!("metadata.annotations['{PROPERTIES}']")},
-            }]}}],
-        },
-    })
+    Ok(template)
 }
 
 /// The longest that a broker with this config may take to hand over.
@@ -173,32 +49,19 @@ fn handover_seconds(spec: &ClusterSpec) -> u64 {
     /// For its last writes to reach the followers, and for the quorum to move.
     const AROUND_MS: u64 = 3000;
     const SECONDS_MAX: u64 = 3600;
-    let settings = spec.config.settings().unwrap_or_default();
-    let number = |key, default: u32| {
-        u64::from(settings.get(key).and_then(|text: &String| text.parse().ok()).unwrap_or(default))
-    };
+    let number = |key, default| u64::from(spec.config.number(key).unwrap_or(default));
     let retries = number("controlled.shutdown.max.retries", 3);
     let pauses_ms = retries.saturating_mul(number("controlled.shutdown.retry.backoff.ms", 500));
     pauses_ms.saturating_add((retries + 1) * ATTEMPT_MS + AROUND_MS).div_ceil(1000).min(SECONDS_MAX)
 }
 
-fn amounts<'a>(amounts: impl IntoIterator<Item = (&'a String, &'a Value)>) -> Map<String, Value> {
-    let text = |amount: &Value| amount.as_str().map_or_else(|| amount.to_string(), String::from);
-    amounts.into_iter().map(|(name, amount)| (name.clone(), text(amount).into())).collect()
-}
-
 #[cfg(test)]
-pub(super) mod tests {
+mod tests {
+    use serde_json::Value;
+
     use super::*;
     use crate::cluster::manifests::tests::cluster;
-
-    pub(in crate::cluster) fn image() -> OwnImage {
-        OwnImage {
-            name: "ours".into(),
-            pull_policy: Some("Never".into()),
-            pull_secrets: vec!["key".into()],
-        }
-    }
+    use crate::pods::template::tests::image;
 
     fn pod(spec: &str) -> Result<Value, String> {
         let template = template(&cluster(spec), 1, &image()).map_err(|error| error.to_string())?;
@@ -228,7 +91,9 @@ pub(super) mod tests {
         let mut formed = cluster("");
         formed.status.get_or_insert_default().cluster_id = Some("abc".into());
         let template = template(&formed, 1, &image()).unwrap();
-        let properties = template.body["metadata"]["annotations"][PROPERTIES].as_str().unwrap();
+        let properties = template.body["metadata"]["annotations"]["millrace.dev/server.properties"]
+            .as_str()
+            .unwrap();
         assert!(properties.ends_with("\ncluster.id=abc\n"), "{properties}");
         assert_eq!(template.revision, revision(&cluster("")));
     }
@@ -256,7 +121,7 @@ pub(super) mod tests {
         assert_eq!(replaced["securityContext"], json!({"runAsNonRoot": true}));
         let deleted = patched("securityContext: {runAsUser: {$patch: delete}}").unwrap();
         assert_eq!(deleted["securityContext"].get("runAsUser"), None);
-        assert_eq!(deleted["securityContext"]["fsGroup"], USER_ID);
+        assert_eq!(deleted["securityContext"]["fsGroup"], 65532);
 
         let emptied = patched("topologySpreadConstraints: [{$patch: replace}]").unwrap();
         assert_eq!(emptied["topologySpreadConstraints"], json!([]));

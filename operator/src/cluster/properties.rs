@@ -1,25 +1,14 @@
 //! Writes the brokers' `server.properties`.
 
-use std::collections::BTreeMap;
-use std::fmt::Write;
+use millrace_metadata::config::screen;
 
-use millrace_metadata::config::{BadSetting, screen};
-
-use super::manifests::{CONTROLLER_PORT, DATA_PATH, HTTP_PORT, Names};
+use super::manifests::{CONTROLLER_PORT, DATA_PATH};
+use crate::pods::HTTP_PORT;
+use crate::pods::names::Names;
+use crate::pods::properties::{self, InvalidProperties};
 use crate::resources::cluster::{ClusterSpec, Listener, OWNED_KEYS};
-use crate::resources::config::InvalidConfig;
 
 const DEFAULT_REPLICAS_MAX: i32 = 3;
-
-#[derive(Debug, thiserror::Error)]
-pub(super) enum InvalidProperties {
-    #[error(transparent)]
-    Config(#[from] InvalidConfig),
-    #[error("config key {0} is set by the operator; remove it")]
-    Owned(&'static str),
-    #[error("config: {0}")]
-    Setting(#[from] BadSetting),
-}
 
 /// Fails for a key or a value that a broker of this version would not start with.
 pub(super) fn check(spec: &ClusterSpec) -> Result<(), InvalidProperties> {
@@ -43,14 +32,10 @@ pub(super) fn render(
     names: &Names,
     size: i32,
 ) -> Result<String, InvalidProperties> {
-    let users = spec.config.settings()?;
-    if let Some(key) = OWNED_KEYS.iter().find(|&&key| users.contains_key(key)) {
-        return Err(InvalidProperties::Owned(key));
-    }
     let listeners = each_listener(spec, |name, port| format!("{name}://:{port}"));
     let protocols = each_listener(spec, |name, _| format!("{name}:PLAINTEXT"));
     let voters =
-        (0..size).map(|id| format!("{id}@{}:{CONTROLLER_PORT}", names.host(&names.broker(id))));
+        (0..size).map(|id| format!("{id}@{}:{CONTROLLER_PORT}", names.host(&names.pod(id))));
     let ours = [
         ("process.roles", "broker,controller".into()),
         // The root of a volume may hold lost+found.
@@ -63,10 +48,7 @@ pub(super) fn render(
         ("default.replication.factor", size.min(DEFAULT_REPLICAS_MAX).to_string()),
         ("min.insync.replicas", if size >= DEFAULT_REPLICAS_MAX { "2" } else { "1" }.into()),
     ];
-    let mut settings: BTreeMap<String, String> =
-        ours.map(|(key, value)| (key.into(), value)).into();
-    settings.extend(users);
-    Ok(settings.iter().map(|(key, value)| line(key, value)).collect())
+    properties::render(ours, &spec.config, OWNED_KEYS)
 }
 
 /// The value of `advertised.listeners` for the broker that clients reach at `host`.
@@ -77,22 +59,6 @@ pub(super) fn advertised(spec: &ClusterSpec, host: &str) -> String {
 fn each_listener(spec: &ClusterSpec, show: impl Fn(String, i32) -> String) -> String {
     let show = |it: &Listener| show(it.name.to_uppercase().replace('-', "_"), it.port);
     spec.listeners.iter().map(show).collect::<Vec<_>>().join(",")
-}
-
-/// One line in Java's properties format, whatever the value holds.
-pub(super) fn line(key: &str, value: &str) -> String {
-    let mut line = format!("{key}=");
-    for (place, c) in value.char_indices() {
-        match c {
-            '\\' => line.push_str(r"\\"),
-            ' ' if place == 0 => line.push_str(r"\ "),
-            ' '..='~' => line.push(c),
-            _ => c.encode_utf16(&mut [0; 2]).iter().for_each(|unit| {
-                let _ = write!(line, r"\u{unit:04x}");
-            }),
-        }
-    }
-    line + "\n"
 }
 
 #[cfg(test)]
@@ -137,11 +103,5 @@ mod tests {
     fn the_client_ports_are_read_back_from_the_file() {
         let file = properties("listeners: [{name: a, port: 9092}, {name: b, port: 9094}]", 1);
         assert_eq!(client_ports(&file.unwrap()), [9092, 9094]);
-    }
-
-    #[test]
-    fn a_value_cannot_break_out_of_its_line() {
-        assert_eq!(line("a", "1\nnode.id=7"), "a=1\\u000anode.id=7\n");
-        assert_eq!(line("a", " é😀\\"), "a=\\ \\u00e9\\ud83d\\ude00\\\\\n");
     }
 }

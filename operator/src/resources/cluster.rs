@@ -2,12 +2,13 @@
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use kube::{CustomResource, KubeSchema, ResourceExt};
-use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value, json};
-use std::collections::BTreeMap;
+use serde_json::Value;
 
 use super::config::Config;
+use super::pods::{NAME_MESSAGE, NAME_RULE, QUANTITY_PATTERN, Resources, any_object, one};
+use super::reference::{NAMESPACE_PATTERN, Target};
 
 /// The broker keys that follow from the spec, and so cannot be set in `config`.
 pub(crate) const OWNED_KEYS: &[&str] = &[
@@ -28,7 +29,6 @@ pub(crate) const OWNED_KEYS: &[&str] = &[
     "process.roles",
 ];
 
-const QUANTITY_PATTERN: &str = r"^[0-9]+(\.[0-9]+)?([KMGTPE]i|[mkMGTPE]|[eE][0-9]{1,2})?$";
 const QUANTITY_CHARS_MAX: usize = 32;
 
 /// The brokers to run.
@@ -53,8 +53,7 @@ const QUANTITY_CHARS_MAX: usize = 32;
     printcolumn(name = "Up", type_ = "integer", json_path = ".status.readyReplicas"),
     printcolumn(name = "Bootstrap", type_ = "string", json_path = ".status.bootstrapServers"),
     printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"),
-    validation = Rule::new("self.metadata.name.matches('^[a-z]([-a-z0-9]{0,43}[a-z0-9])?$')")
-        .message("the name becomes part of Service names: use up to 45 lower-case letters, digits and '-', starting with a letter")
+    validation = Rule::new(NAME_RULE).message(NAME_MESSAGE)
 )]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct ClusterSpec {
@@ -90,7 +89,7 @@ pub(crate) struct ClusterSpec {
     pub paused: bool,
     /// Other namespaces whose resources may use this cluster, or "*" for all.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    #[schemars(inner(pattern(r"^(\*|[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?)$")))]
+    #[schemars(inner(pattern(NAMESPACE_PATTERN)))]
     pub allowed_namespaces: Vec<String>,
 }
 
@@ -124,18 +123,6 @@ pub(crate) struct Listener {
     pub port: i32,
 }
 
-#[derive(Clone, Debug, JsonSchema, Serialize, Deserialize)]
-pub(crate) struct Resources {
-    /// What each broker is guaranteed, such as cpu: 1 and memory: 1Gi.
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    #[schemars(schema_with = "quantities")]
-    pub requests: BTreeMap<String, Value>,
-    /// The most that each broker may use.
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    #[schemars(schema_with = "quantities")]
-    pub limits: BTreeMap<String, Value>,
-}
-
 /// What the operator last saw of the cluster.
 #[derive(Clone, Debug, Default, PartialEq, JsonSchema, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -165,12 +152,6 @@ pub(crate) struct ClusterStatus {
 }
 
 impl Cluster {
-    /// Whether resources in `namespace` may use this cluster.
-    pub(crate) fn admits(&self, namespace: &str) -> bool {
-        self.metadata.namespace.as_deref() == Some(namespace)
-            || self.spec.allowed_namespaces.iter().any(|it| it == "*" || it == namespace)
-    }
-
     pub(crate) fn is_available(&self) -> bool {
         let mut conditions = self.status.iter().flat_map(|status| &status.conditions);
         conditions.any(|it| it.type_ == "Available" && it.status == "True")
@@ -186,37 +167,18 @@ impl Cluster {
     }
 }
 
-const DEFAULT_PORT: i32 = 9092;
-
-fn one() -> i32 {
-    1
+impl Target for Cluster {
+    fn allowed_namespaces(&self) -> &[String] {
+        &self.spec.allowed_namespaces
+    }
 }
+
+const DEFAULT_PORT: i32 = 9092;
 
 fn default_listeners() -> Vec<Listener> {
     vec![Listener { name: "kafka".into(), port: DEFAULT_PORT }]
 }
 
-fn any_object(_: &mut SchemaGenerator) -> Schema {
-    json_schema!({"type": "object", "x-kubernetes-preserve-unknown-fields": true})
-}
-
-/// Untyped, since no type takes all of `1`, `0.5` and `500m`.
-fn quantities(_: &mut SchemaGenerator) -> Schema {
-    json_schema!({
-        "type": "object",
-        "additionalProperties": {"x-kubernetes-preserve-unknown-fields": true, "pattern": QUANTITY_PATTERN},
-    })
-}
-
-/// CEL cannot see the keys of an untyped map, so each owned key is a field that is never valid.
 fn broker_config(generator: &mut SchemaGenerator) -> Schema {
-    let refusal = json!({
-        "description": "Not allowed: the operator sets this key.",
-        "x-kubernetes-int-or-string": true,
-        "x-kubernetes-validations": [{"rule": "false", "message": "the operator sets this key"}],
-    });
-    let owned: Map<_, _> = OWNED_KEYS.iter().map(|&key| (key.into(), refusal.clone())).collect();
-    let mut schema = Config::json_schema(generator);
-    schema.insert("properties".into(), owned.into());
-    schema
+    Config::schema_without(generator, OWNED_KEYS)
 }

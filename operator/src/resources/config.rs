@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Map, Value, json};
 
 /// Whole numbers up to this size are exact as floating point, so they can be written in full.
 const EXACT_FLOAT_MAX: f64 = (1u64 << 53) as f64;
@@ -26,13 +26,18 @@ pub(crate) enum InvalidConfig {
 }
 
 impl Config {
-    /// Every value as the text that Kafka takes.
+    /// The same as [`Self::texts`], where keys have to fit a properties file as they are.
     pub(crate) fn settings(&self) -> Result<BTreeMap<String, String>, InvalidConfig> {
         let legal = |c: char| c.is_ascii_alphanumeric() || matches!(c, '.' | '_' | '-');
+        match self.0.keys().find(|key| key.is_empty() || !key.chars().all(legal)) {
+            Some(key) => Err(InvalidConfig::Key(key.clone())),
+            None => self.texts(),
+        }
+    }
+
+    /// Every value as the text that Kafka takes.
+    pub(crate) fn texts(&self) -> Result<BTreeMap<String, String>, InvalidConfig> {
         let setting = |(key, value): (&String, &Value)| {
-            if key.is_empty() || !key.chars().all(legal) {
-                return Err(InvalidConfig::Key(key.clone()));
-            }
             let text = match value {
                 Value::String(text) => text.clone(),
                 Value::Bool(_) | Value::Number(_) => value.to_string(),
@@ -43,6 +48,23 @@ impl Config {
             Ok((key.clone(), is_float.then(|| whole_number(&text)).flatten().unwrap_or(text)))
         };
         self.0.iter().map(setting).collect()
+    }
+
+    pub(crate) fn number(&self, key: &str) -> Option<u32> {
+        self.texts().ok()?.get(key)?.parse().ok()
+    }
+
+    /// CEL cannot see the keys of an untyped map, so each `owned` key is a field that is never valid.
+    pub(super) fn schema_without(generator: &mut SchemaGenerator, owned: &[&str]) -> Schema {
+        let refusal = json!({
+            "description": "Not allowed: the operator sets this key.",
+            "x-kubernetes-int-or-string": true,
+            "x-kubernetes-validations": [{"rule": "false", "message": "the operator sets this key"}],
+        });
+        let owned: Map<_, _> = owned.iter().map(|&key| (key.into(), refusal.clone())).collect();
+        let mut schema = Self::json_schema(generator);
+        schema.insert("properties".into(), owned.into());
+        schema
     }
 }
 

@@ -2,7 +2,11 @@
 
 pub(crate) mod cluster;
 pub(crate) mod config;
+pub(crate) mod connector;
+pub(crate) mod pods;
+pub(crate) mod reference;
 pub(crate) mod topic;
+pub(crate) mod worker;
 
 #[cfg(test)]
 mod tests {
@@ -13,12 +17,14 @@ mod tests {
     use serde_json::Value;
 
     use super::cluster::Cluster;
+    use super::connector::Connector;
     use super::topic::Topic;
+    use super::worker::ConnectWorker;
 
     #[test]
     fn generated_crds_are_fresh() {
         let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
-        for crd in [Cluster::crd(), Topic::crd()] {
+        for crd in [Cluster::crd(), Topic::crd(), ConnectWorker::crd(), Connector::crd()] {
             let text = format!(
                 "# Generated from operator/src/resources by `cargo xtask crds`.\n{}",
                 serde_yaml::to_string(&crd).unwrap()
@@ -40,7 +46,7 @@ mod tests {
                 check(&path, &field["items"]);
             }
         }
-        for crd in [Cluster::crd(), Topic::crd()] {
+        for crd in [Cluster::crd(), Topic::crd(), ConnectWorker::crd(), Connector::crd()] {
             let schema = serde_json::to_value(&crd.spec.versions[0].schema).unwrap();
             check(&crd.spec.names.kind, &schema["openAPIV3Schema"]);
         }

@@ -6,6 +6,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::config::Config;
+use super::reference::{REFERENCE_CHARS_MAX, REFERENCE_PATTERN, Reference};
+use crate::runtime::claims::Claimant;
 
 /// The topic to keep.
 #[derive(Clone, Debug, CustomResource, KubeSchema, Serialize, Deserialize)]
@@ -32,8 +34,7 @@ use super::config::Config;
 #[serde(rename_all = "camelCase")]
 pub(crate) struct TopicSpec {
     /// The Cluster's name, or namespace/name if it lists this namespace in its allowedNamespaces.
-    #[schemars(pattern(r"^([a-z0-9]([-a-z0-9]*[a-z0-9])?/)?[a-z]([-a-z0-9]*[a-z0-9])?$"))]
-    #[schemars(length(max = 109))]
+    #[schemars(pattern(REFERENCE_PATTERN), length(max = REFERENCE_CHARS_MAX))]
     #[x_kube(validation = Rule::new("self == oldSelf").message("a topic cannot move to another cluster"))]
     pub cluster: String,
     /// The topic's name, for names that Kubernetes does not allow. The default is the resource's name.
@@ -90,38 +91,26 @@ pub(crate) struct TopicStatus {
     pub inherited_config: Vec<String>,
 }
 
-/// The namespace and name of a Cluster.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct ClusterName {
-    pub namespace: String,
-    pub name: String,
-}
-
-impl ClusterName {
-    pub(crate) fn of(cluster: &impl ResourceExt) -> Self {
-        Self { namespace: cluster.namespace().unwrap_or_default(), name: cluster.name_any() }
-    }
-}
-
-impl std::fmt::Display for ClusterName {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{}/{}", self.namespace, self.name)
-    }
-}
-
 impl Topic {
     pub(crate) fn topic_name(&self) -> String {
         self.spec.topic_name.clone().unwrap_or_else(|| self.name_any())
     }
 
-    pub(crate) fn cluster_name(&self) -> ClusterName {
-        let own = self.metadata.namespace.as_deref().unwrap_or_default();
-        let cluster = &self.spec.cluster;
-        let (namespace, name) = cluster.split_once('/').unwrap_or((own, cluster));
-        ClusterName { namespace: namespace.into(), name: name.into() }
+    pub(crate) fn cluster_name(&self) -> Reference {
+        Reference::written(&self.spec.cluster, self)
     }
 
     pub(crate) fn topic_id(&self) -> Option<&str> {
         self.status.as_ref()?.topic_id.as_deref()
+    }
+}
+
+impl Claimant for Topic {
+    fn subject(&self) -> (Reference, String) {
+        (self.cluster_name(), self.topic_name())
+    }
+
+    fn holds(&self) -> bool {
+        self.topic_id().is_some()
     }
 }

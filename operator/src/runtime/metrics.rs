@@ -3,18 +3,15 @@
 use std::sync::Arc;
 
 use axum::Router;
-use axum::http::{Method, Request, StatusCode, header};
+use axum::http::{Method, Request};
 use axum::routing::get;
 use kube::client::{Body, ClientBuilder};
-use prometheus_client::encoding::text::encode;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
 use tokio::net::TcpListener;
 use tower::util::MapRequestLayer;
-
-const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
 pub(crate) struct Metrics {
     registry: Registry,
@@ -52,12 +49,7 @@ impl Metrics {
 }
 
 pub(crate) async fn serve(listener: TcpListener, metrics: Arc<Metrics>) -> std::io::Result<()> {
-    let show = move || async move {
-        let mut text = String::new();
-        encode(&mut text, &metrics.registry)
-            .map(|()| ([(header::CONTENT_TYPE, OPEN_METRICS)], text))
-            .map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)
-    };
+    let show = move || async move { millrace_http::metrics(&metrics.registry) };
     let routes = Router::new().route("/healthz", get(async || "ok\n")).route("/metrics", get(show));
     axum::serve(listener, routes).await
 }

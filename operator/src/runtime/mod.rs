@@ -1,8 +1,11 @@
 //! What every reconciler stands on: watching, scheduling, applying, reporting and leading.
 
 pub(crate) mod apply;
+pub(crate) mod claims;
 pub(crate) mod driver;
 pub(crate) mod election;
+pub(crate) mod finalizer;
+pub(crate) mod lookup;
 pub(crate) mod metrics;
 pub(crate) mod mirror;
 pub(crate) mod quantity;

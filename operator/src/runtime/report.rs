@@ -117,6 +117,21 @@ impl Events {
         self.publish(object, EventType::Warning, reason, note).await;
     }
 
+    /// Publishes a verdict that is news, unless it is one of waiting.
+    pub(crate) async fn announce(
+        &self,
+        object: &impl Namespaced,
+        verdict: Verdict,
+        before: &[Condition],
+    ) {
+        match verdict.outlook {
+            _ if !verdict.is_news(before) => {}
+            Outlook::Met => self.normal(object, verdict.reason, verdict.message).await,
+            Outlook::Failed => self.warning(object, verdict.reason, verdict.message).await,
+            Outlook::Waiting => {}
+        }
+    }
+
     async fn publish(
         &self,
         object: &impl Namespaced,

@@ -1,27 +1,26 @@
 //! The Topic reconciler: observes, carries out the plan, and reports.
 
-mod claims;
 mod plan;
 
 use std::sync::Arc;
 
-use kube::api::{Patch, PatchParams};
+use kube::ResourceExt;
 use kube::core::DeserializeGuard;
-use kube::{Resource, ResourceExt};
 use millrace_client::admin::NewTopic;
 use millrace_client::{Error, ErrorCode};
-use serde_json::json;
 
-pub(crate) use self::claims::Claims;
 use self::plan::{Observed, Plan, Step, Upkeep, plan};
 use crate::admins::SharedAdmin;
 use crate::controllers::Context;
+use crate::resources::cluster::Cluster;
 use crate::resources::topic::{Topic, TopicStatus};
 use crate::runtime::Namespaced;
-use crate::runtime::driver::{Key, Next};
+use crate::runtime::driver::Next;
+use crate::runtime::finalizer::Finalizer;
+use crate::runtime::lookup::{Unusable, look_up};
 use crate::runtime::report::{Outlook, Verdict, write_status};
 
-const FINALIZER: &str = "millrace.dev/delete-topic";
+const FINALIZER: Finalizer = Finalizer("millrace.dev/delete-topic");
 const GROWING: &str = "Growing";
 
 pub(crate) async fn reconcile(
@@ -32,10 +31,7 @@ pub(crate) async fn reconcile(
         Ok(topic) => topic,
         Err(invalid) => {
             context.events.warning(object, "Undecodable", invalid.to_string()).await;
-            // What it asks for is unknown, so the topic stays and the resource may go.
-            if object.meta().deletion_timestamp.is_some() {
-                set_finalizer(context, object, false).await?;
-            }
+            FINALIZER.give_up(&context.client, object).await?;
             return Ok(Next::Resync);
         }
     };
@@ -56,10 +52,7 @@ pub(crate) async fn reconcile(
 
     let unreachable = admin.is_some() && matches!(observed, Observed::Unavailable(_));
     let Plan { guarded, step } = plan(topic, observed);
-    // A resource that is being deleted cannot gain a finalizer.
-    if !guarded || topic.metadata.deletion_timestamp.is_none() {
-        set_finalizer(context, topic, guarded).await?;
-    }
+    FINALIZER.set(&context.client, topic, guarded).await?;
     let mut pass = Pass { context, topic, status: topic.status.clone().unwrap_or_default() };
     let outcome = match (step, admin) {
         (Step::Hold(verdict), _) => Ok(verdict),
@@ -72,7 +65,7 @@ pub(crate) async fn reconcile(
         (Step::Delete, Some(admin)) => match admin.delete(topic.topic_name()).await {
             Ok(()) => {
                 pass.tell("Deleted", format!("deleted topic {}", topic.topic_name())).await;
-                set_finalizer(context, topic, false).await?;
+                FINALIZER.set(&context.client, topic, false).await?;
                 return Ok(Next::Resync);
             }
             Err(error) => Err(error),
@@ -98,18 +91,13 @@ pub(crate) async fn reconcile(
 /// Also returns the connection, if it came to using one.
 async fn observe(context: &Context, topic: &Topic) -> (Observed, Option<Arc<SharedAdmin>>) {
     let name = topic.cluster_name();
-    let cluster = context.clusters.get(&Key::new(&name.name).within(&name.namespace));
-    let Some(cluster) = cluster.filter(|cluster| cluster.meta().deletion_timestamp.is_none())
-    else {
-        return (Observed::NoCluster, None);
+    let cluster = &match look_up(&context.clusters, &name, topic) {
+        Ok(cluster) => cluster,
+        Err(Unusable::Gone) => return (Observed::NoCluster, None),
+        Err(Unusable::NotAdmitted) => return (Observed::NotAdmitted, None),
+        Err(other) => return (Observed::Unavailable(other.explain::<Cluster>(&name)), None),
     };
-    let Ok(cluster) = &cluster.0 else {
-        return (Observed::Unavailable(format!("Cluster {name} cannot be decoded")), None);
-    };
-    if !cluster.admits(&topic.namespace().unwrap_or_default()) {
-        return (Observed::NotAdmitted, None);
-    }
-    if let Some(rival) = context.claims.rival(topic, cluster) {
+    if let Some(rival) = context.topic_claims.rival(topic, cluster) {
         return (Observed::Rival(rival), None);
     }
     if !cluster.is_available() {
@@ -122,27 +110,6 @@ async fn observe(context: &Context, topic: &Topic) -> (Observed, Option<Arc<Shar
         Err(error) => Observed::Unavailable(error.to_string()),
     };
     (observed, Some(admin))
-}
-
-async fn set_finalizer<K: Namespaced>(
-    context: &Context,
-    topic: &K,
-    wanted: bool,
-) -> kube::Result<()> {
-    let mut finalizers = topic.finalizers().to_vec();
-    if finalizers.iter().any(|it| it == FINALIZER) == wanted {
-        return Ok(());
-    }
-    finalizers.retain(|it| it != FINALIZER);
-    finalizers.extend(wanted.then(|| FINALIZER.into()));
-    // Not an apply, which could bring a deleted resource back. The version protects the
-    // finalizers of others.
-    let patch = json!({"metadata": {"resourceVersion": topic.resource_version(), "finalizers": finalizers}});
-    let (api, name) = (K::beside(&context.client, topic), topic.name_any());
-    match api.patch(&name, &PatchParams::default(), &Patch::Merge(patch)).await {
-        Err(kube::Error::Api(status)) if status.code == 404 => Ok(()),
-        patched => patched.map(drop),
-    }
 }
 
 /// One pass over a resource, with the status that it has found so far.

@@ -5,7 +5,9 @@ use std::collections::BTreeMap;
 use millrace_client::admin::{ConfigChange, NewTopic};
 
 use crate::admins::LiveTopic;
+use crate::resources::cluster::Cluster;
 use crate::resources::topic::{DeletionPolicy, Topic};
+use crate::runtime::lookup::Unusable;
 use crate::runtime::report::Verdict;
 
 /// Set by whatever moves replicas, and not for a Topic to take away.
@@ -71,14 +73,11 @@ pub(super) fn plan(topic: &Topic, observed: Observed) -> Plan {
         }
         _ if leaving => (false, Step::Leave),
         Observed::NoCluster => {
-            let message = format!(
-                "there is no Cluster {cluster} in the namespaces that the operator watches"
-            );
+            let message = Unusable::Gone.explain::<Cluster>(&cluster);
             (false, Step::Hold(Verdict::waiting("ClusterNotFound", message)))
         }
         Observed::NotAdmitted => {
-            let message =
-                format!("Cluster {cluster} does not list this namespace in allowedNamespaces");
+            let message = Unusable::NotAdmitted.explain::<Cluster>(&cluster);
             (false, Step::Disown(Verdict::failed("NamespaceNotAllowed", message)))
         }
         Observed::Rival(rival) => {

@@ -38,7 +38,8 @@ fn a_file_survives_pod_deletion_sigkill_and_uninstalling() -> Result<()> {
 
         add_neighbour(sandbox)?;
         send(1)?;
-        kill_broker(sandbox)?;
+        sandbox.kill(BROKER)?;
+        await_serving(sandbox)?;
         check(0)?;
         check(1)?;
 
@@ -59,8 +60,7 @@ fn await_serving(sandbox: &Sandbox) -> Result<()> {
     wait::until("the broker to serve", || sandbox.kcat("-Q -t orders:0:-1", &[]).map(drop))
 }
 
-/// A container's first process ignores SIGKILL from inside, so this puts a second container in
-/// the pod that shares its processes, which works on any Kubernetes.
+/// For [`Sandbox::kill`].
 fn add_neighbour(sandbox: &Sandbox) -> Result<()> {
     let spec = json!({
         "shareProcessNamespace": true,
@@ -69,18 +69,5 @@ fn add_neighbour(sandbox: &Sandbox) -> Result<()> {
     });
     sandbox.patch_spec("mrc/demo", &format!("podTemplate: {{spec: {spec}}}"))?;
     sandbox.await_ready("mrc/demo")?;
-    await_serving(sandbox)
-}
-
-fn kill_broker(sandbox: &Sandbox) -> Result<()> {
-    let beside =
-        |words: &str| sandbox.kubectl(&format!("exec {BROKER} -c tools -- busybox {words}")).read();
-    beside(&format!("kill -KILL {}", beside("pidof millrace")?))?;
-    wait::until("the killed broker to be back", || {
-        let broker = sandbox.get(BROKER)?["status"]["containerStatuses"][0].take();
-        let was_killed = broker["lastState"]["terminated"]["exitCode"] == 128 + 9;
-        ensure!(was_killed && broker["ready"] == true, "it is {broker}");
-        Ok(())
-    })?;
     await_serving(sandbox)
 }

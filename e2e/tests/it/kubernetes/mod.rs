@@ -1,6 +1,7 @@
 //! The operator, the chart and the image on a real Kubernetes, which all these tests share.
 
 mod clusters;
+mod connect;
 mod main_job;
 mod operator;
 mod refusals;

@@ -60,6 +60,58 @@ fn a_bad_topic_is_refused_at_apply() -> Result<()> {
 }
 
 #[test]
+fn a_bad_worker_is_refused_at_apply() -> Result<()> {
+    sandbox::bare("bad-worker", |sandbox| {
+        for (spec, expected) in [
+            ("replicas: 1", "either cluster or external"),
+            ("cluster: demo, external: {bootstrapServers: 'a:1'}", "either cluster or external"),
+            ("external: {bootstrapServers: kafka}", "spec.external.bootstrapServers"),
+            ("cluster: demo, replicas: -1", "greater than or equal to 0"),
+            ("cluster: demo, config: {bootstrap.servers: 'a:1'}", "the operator sets this key"),
+            ("cluster: demo, secrets: [../a]", "spec.secrets[0]"),
+            ("cluster: demo, secrets: [a, a]", "Duplicate value"),
+        ] {
+            refused(sandbox.apply_worker(spec), expected)?;
+        }
+        refused(sandbox.apply(manifest("ConnectWorker", "a.b", "cluster: demo")), "Service names")?;
+
+        sandbox.apply_worker("cluster: demo, config: {status.storage.topic: a}")?;
+        for (spec, expected) in [
+            ("cluster: other", "another cluster"),
+            ("cluster: null, external: {bootstrapServers: 'a:1, b:2'}", "another cluster"),
+            ("config: {group.id: a}", "group.id cannot change"),
+            ("config: {status.storage.topic: b}", "status.storage.topic cannot change"),
+            ("config: null", "status.storage.topic cannot change"),
+        ] {
+            refused(sandbox.patch_spec("mrw/pipes", spec), expected)?;
+        }
+        sandbox.patch_spec("mrw/pipes", "config: {offset.flush.interval.ms: 1000}")
+    })
+}
+
+#[test]
+fn a_bad_connector_is_refused_at_apply() -> Result<()> {
+    sandbox::bare("bad-connector", |sandbox| {
+        sandbox.apply_connector("copy", "class: A, state: paused")?;
+        for (spec, expected) in [
+            ("worker: other", "another worker"),
+            ("connectorName: other", "cannot be renamed"),
+            ("class: null", "Required value"),
+            ("state: Asleep", "Unsupported value"),
+            ("config: {connector.class: B}", "the operator sets this key"),
+            ("autoRestart: {maxRestarts: -1}", "greater than or equal to 0"),
+        ] {
+            refused(sandbox.patch_spec("mrcn/copy", spec), expected)?;
+        }
+        refused(sandbox.apply_connector("a", "class: A, connectorName: ' a'"), "connectorName")?;
+        refused(sandbox.scale("mrcn/copy", 0), "greater than or equal to 1")?;
+        sandbox.scale("mrcn/copy", 3)?;
+        assert_eq!(sandbox.get("mrcn/copy")?["spec"]["tasksMax"], 3);
+        Ok(())
+    })
+}
+
+#[test]
 fn a_misspelt_chart_value_is_refused() -> Result<()> {
     sandbox::bare("bad-values", |sandbox| {
         let mut install = sandbox.helm("install millrace charts/millrace --set watchNamespace=a");

@@ -7,7 +7,6 @@ use std::thread::JoinHandle;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use millrace_e2e::process::Run;
 use millrace_e2e::wait;
 use serde_json::Value;
 
@@ -47,11 +46,9 @@ fn each_pod_hands_over_in_prestop_and_no_send_fails() -> Result<()> {
 /// Waits until every broker is ready, and leads its share again.
 fn await_even_leaders(sandbox: &Sandbox) -> Result<()> {
     (0..BROKERS).try_for_each(|id| {
-        let path =
-            format!("/api/v1/namespaces/{}/pods/demo-broker-{id}:8080/proxy/status", sandbox.name);
+        let pod = format!("pods/demo-broker-{id}:8080");
         wait::until("a broker to lead its share", || {
-            let status: Value =
-                serde_json::from_str(&sandbox.kubectl("get --raw").arg(&path).read()?)?;
+            let status: Value = serde_json::from_str(&sandbox.http_get(&pod, "/status")?)?;
             ensure!(
                 status["ready"] == true && status["leaderships"] == PARTITIONS / BROKERS,
                 "{status}"

@@ -98,10 +98,35 @@ impl Sandbox {
         })
     }
 
+    /// Asks something such as `pods/NAME:PORT`, by way of the API server.
+    pub(super) fn http_get(&self, server: &str, path: &str) -> Result<String> {
+        self.ask(&format!("get --raw /api/v1/namespaces/{}/{server}/proxy{path}", self.name)).read()
+    }
+
+    /// Runs busybox in a pod's container `tools`.
+    pub(super) fn busybox(&self, pod: &str, words: &str) -> Result<String> {
+        self.ask(&format!("exec {pod} -c tools -- busybox timeout 60 busybox {words}")).read()
+    }
+
+    /// Sends SIGKILL to a pod's `millrace`, and waits until it is ready again.
+    ///
+    /// A container's first process ignores SIGKILL from inside, so the pod needs a container
+    /// `tools` that shares its processes, which works on any Kubernetes.
+    pub(super) fn kill(&self, pod: &str) -> Result<()> {
+        self.busybox(pod, &format!("kill -KILL {}", self.busybox(pod, "pidof millrace")?))?;
+        wait::until("the killed process to be back", || {
+            let all = self.get(pod)?["status"]["containerStatuses"].take();
+            let is_back = |it: &Value| {
+                it["lastState"]["terminated"]["exitCode"] == 128 + 9 && it["ready"] == true
+            };
+            ensure!(all.as_array().into_iter().flatten().any(is_back), "its pod has {all}");
+            Ok(())
+        })
+    }
+
     /// The sum of an operator's metrics whose lines start with `prefix`.
     pub(super) fn metric(&self, pod: &str, prefix: &str) -> Result<u64> {
-        let path = format!("/api/v1/namespaces/{}/pods/{pod}:8080/proxy/metrics", self.name);
-        let text = self.kubectl("get --raw").arg(path).read()?;
+        let text = self.http_get(&format!("pods/{pod}:8080"), "/metrics")?;
         let lines =
             text.lines().filter(|line| line.starts_with(&format!("millrace_operator_{prefix}")));
         lines.map(|line| Ok(line.rsplit(' ').next().unwrap_or_default().parse::<u64>()?)).sum()

@@ -2,33 +2,16 @@
 
 use super::*;
 use crate::cluster::manifests::tests::cluster;
-use crate::cluster::observe::{BrokerPod, Pool};
-use crate::cluster::pod::tests::image;
+use crate::pods::health::Health;
+use crate::pods::observe::Pool;
+use crate::pods::template::tests::image;
 
 /// A StatefulSet that is up to date, with a pod in each of the `states`. A `*` marks an outdated one.
 fn observed(cluster: &Cluster, states: &str) -> Observed {
     let size = states.split(' ').count() as i32;
     let revision = pod::template(cluster, size, &image()).ok().map(|it| it.revision);
-    let pods = states.split(' ').zip(0..).filter_map(|(state, id)| {
-        let health = match state.trim_end_matches('*') {
-            "ready" => Health::Ready,
-            "starting" => Health::Starting(None),
-            "recovering" => Health::Recovering,
-            "failing" => Health::Failing("exited".into()),
-            "unscheduled" => Health::Unscheduled("no room".into()),
-            "stopping" => Health::Stopping,
-            "missing" => return None,
-            other => panic!("no state is called {other}"),
-        };
-        let revision = revision.clone().filter(|_| !state.ends_with('*'));
-        Some((
-            format!("demo-broker-{id}"),
-            BrokerPod { uid: "uid".into(), revision, health, ports: vec![9092] },
-        ))
-    });
     Observed {
-        pods: pods.collect(),
-        pool: Some(Pool { size, revision, claim_template: None }),
+        pool: Pool::with(&Names::of(cluster), revision, states),
         claims: vec![],
         answer: Some(Ok("id".into())),
     }
@@ -36,11 +19,7 @@ fn observed(cluster: &Cluster, states: &str) -> Observed {
 
 fn step(cluster: &Cluster, observed: &Observed) -> String {
     let plan = plan(cluster, observed, &image());
-    match plan.restart {
-        Some(Restart { pod, serves: true, .. }) => format!("evict {pod}"),
-        Some(Restart { pod, serves: false, .. }) => format!("delete {pod}"),
-        None => plan.verdict.reason.into(),
-    }
+    plan.restart.map_or(plan.verdict.reason.into(), |restart| restart.to_string())
 }
 
 fn check(rows: &[(&str, &str)]) {
@@ -103,7 +82,7 @@ fn a_recovering_broker_is_left_alone() {
 fn no_pod_restarts_before_the_stateful_set_has_the_new_template() {
     let cluster = cluster("");
     let mut observed = observed(&cluster, "ready*");
-    observed.pool.as_mut().unwrap().revision = None;
+    observed.pool.set.as_mut().unwrap().revision = None;
     assert_eq!(step(&cluster, &observed), "Updating");
 }
 
@@ -163,7 +142,10 @@ fn services_keep_reaching_pods_that_have_the_old_listeners() {
     ] {
         let cluster = cluster(&format!("listeners: [{listener}]"));
         let mut observed = observed(&cluster, "ready");
-        observed.pods.values_mut().for_each(|pod| pod.ports = vec![pods_port]);
+        for pod in observed.pool.pods.values_mut() {
+            let file = format!("listeners=KAFKA://:{pods_port}");
+            pod.annotations.insert("millrace.dev/server.properties".into(), file);
+        }
         let objects = plan(&cluster, &observed, &image()).objects;
         let ports = |at: usize| {
             let ports = objects[at].body["spec"]["ports"].as_array().unwrap().iter();
@@ -204,7 +186,11 @@ fn a_claim_that_waits_for_another_class_is_named_with_its_remedy() {
 fn what_a_starting_broker_waits_for_is_passed_on() {
     let cluster = cluster("");
     let mut observed = observed(&cluster, "starting");
-    observed.pods.values_mut().for_each(|pod| pod.health = Health::Starting(Some("a peer".into())));
+    observed
+        .pool
+        .pods
+        .values_mut()
+        .for_each(|pod| pod.health = Health::Starting(Some("a peer".into())));
     assert_eq!(
         plan(&cluster, &observed, &image()).verdict.message,
         "demo-broker-0 is waiting for a peer"

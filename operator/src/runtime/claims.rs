@@ -1,77 +1,85 @@
-//! Knows which Topic resources name which topic, and so which of them manages it.
+//! Knows which resources name the same topic or connector, and so which of them manages it.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::marker::PhantomData;
 
 use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
 use parking_lot::Mutex;
 
-use crate::resources::cluster::Cluster;
-use crate::resources::topic::{ClusterName, Topic};
-use crate::runtime::driver::Key;
+use super::Namespaced;
+use super::driver::Key;
+use crate::resources::reference::{Reference, Target};
+
+/// A resource that manages something which has a name within a Cluster or a ConnectWorker.
+pub(crate) trait Claimant: Namespaced {
+    /// Where that is, and its name there.
+    fn subject(&self) -> (Reference, String);
+
+    /// Whether its status says that it manages its subject.
+    fn holds(&self) -> bool;
+}
 
 /// Ordered so that the first is the winner.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 struct Claim {
     created: Option<Timestamp>,
-    /// Creation times are whole seconds. In a tie, whoever has the topic keeps it.
+    /// Creation times are whole seconds. In a tie, whoever has the subject keeps it.
     is_newcomer: bool,
-    namespace: String,
-    name: String,
+    by: Reference,
 }
 
 impl Claim {
-    fn of(topic: &Topic) -> Self {
+    fn of(claimant: &impl Claimant) -> Self {
         Self {
-            created: topic.creation_timestamp().map(|time| time.0),
-            is_newcomer: topic.topic_id().is_none(),
-            namespace: topic.namespace().unwrap_or_default(),
-            name: topic.name_any(),
+            created: claimant.creation_timestamp().map(|time| time.0),
+            is_newcomer: !claimant.holds(),
+            by: Reference::to(claimant),
         }
-    }
-
-    fn key(&self) -> Key<Topic> {
-        Key::new(&self.name).within(&self.namespace)
     }
 }
 
-#[derive(Default)]
-pub(crate) struct Claims(Mutex<BTreeMap<(ClusterName, String), BTreeSet<Claim>>>);
+pub(crate) struct Claims<K>(Mutex<BTreeMap<(Reference, String), BTreeSet<Claim>>>, PhantomData<K>);
 
-impl Claims {
+impl<K> Default for Claims<K> {
+    fn default() -> Self {
+        Self(Mutex::default(), PhantomData)
+    }
+}
+
+impl<K: Claimant> Claims<K> {
     /// Follows a change of a resource, and returns those whose standing it may have changed.
-    pub(crate) fn update(&self, before: Option<&Topic>, after: Option<&Topic>) -> Vec<Key<Topic>> {
+    pub(crate) fn update(&self, before: Option<&K>, after: Option<&K>) -> Vec<Key<K>> {
         let mut all = self.0.lock();
         let mut affected = Vec::new();
-        for (topic, is_current) in [(before, false), (after, true)] {
-            let Some(topic) = topic else { continue };
-            let subject = (topic.cluster_name(), topic.topic_name());
-            let claims = all.entry(subject.clone()).or_default();
-            claims.remove(&Claim::of(topic));
-            affected.extend(claims.iter().map(Claim::key));
+        for (claimant, is_current) in [(before, false), (after, true)] {
+            let Some(claimant) = claimant else { continue };
+            let claims = all.entry(claimant.subject()).or_default();
+            claims.remove(&Claim::of(claimant));
+            affected.extend(claims.iter().map(|claim| claim.by.key()));
             if is_current {
-                claims.insert(Claim::of(topic));
+                claims.insert(Claim::of(claimant));
             } else if claims.is_empty() {
-                all.remove(&subject);
+                all.remove(&claimant.subject());
             }
         }
         affected
     }
 
-    pub(crate) fn on_cluster(&self, cluster: &ClusterName) -> Vec<Key<Topic>> {
+    /// All that claim something in `target`.
+    pub(crate) fn within(&self, target: &Reference) -> Vec<Key<K>> {
         let all = self.0.lock();
-        let topics =
-            all.range((cluster.clone(), String::new())..).take_while(|((it, _), _)| it == cluster);
-        topics.flat_map(|(_, claims)| claims.iter().map(Claim::key)).collect()
+        let subjects =
+            all.range((target.clone(), String::new())..).take_while(|((it, _), _)| it == target);
+        subjects.flat_map(|(_, claims)| claims.iter().map(|claim| claim.by.key())).collect()
     }
 
-    /// The `namespace/name` of the resource that manages the topic, if that is not `topic`.
-    pub(super) fn rival(&self, topic: &Topic, cluster: &Cluster) -> Option<String> {
+    /// The resource that manages the subject, if that is not `claimant`.
+    pub(crate) fn rival(&self, claimant: &K, target: &impl Target) -> Option<String> {
         let all = self.0.lock();
-        let claims = all.get(&(topic.cluster_name(), topic.topic_name()))?;
-        let winner = claims.iter().find(|claim| cluster.admits(&claim.namespace))?;
-        (winner.key() != Claim::of(topic).key())
-            .then(|| format!("{}/{}", winner.namespace, winner.name))
+        let claims = all.get(&claimant.subject())?;
+        let winner = claims.iter().find(|claim| target.admits(&claim.by.namespace))?;
+        (winner.by != Reference::to(claimant)).then(|| winner.by.to_string())
     }
 }
 
@@ -80,6 +88,8 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+    use crate::resources::cluster::Cluster;
+    use crate::resources::topic::Topic;
 
     fn topic(namespace: &str, name: &str, second: u32, id: Option<&str>) -> Topic {
         let created = format!("2030-01-01T00:00:{second:02}Z");

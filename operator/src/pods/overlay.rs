@@ -1,4 +1,4 @@
-//! Merges a Cluster's `podTemplate` over the operator's own.
+//! Merges a resource's `podTemplate` over the operator's own.
 
 use k8s_openapi::DeepMerge;
 use k8s_openapi::api::core::v1::PodTemplateSpec;
@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 const DIRECTIVE: &str = "$patch";
 
 #[derive(Debug, thiserror::Error)]
-pub(super) enum InvalidOverlay {
+pub(crate) enum InvalidOverlay {
     #[error("podTemplate is not a pod template: {0}")]
     Shape(#[from] serde_json::Error),
     #[error("podTemplate{0} is not a field of a pod template")]

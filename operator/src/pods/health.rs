@@ -1,26 +1,20 @@
-//! Judges a broker's health from its pod and, where that cannot tell, from its `/status`.
+//! Judges the health of a broker or a worker from its pod and, where that cannot tell, from its `/status`.
 
 use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
-use http_body_util::{BodyExt, Limited};
-use hyper::{Request, header};
-use hyper_util::rt::TokioIo;
 use k8s_openapi::api::core::v1::{ContainerStateTerminated, ContainerStatus, Pod, PodStatus};
+use millrace_http::{Method, Server};
 use serde_json::Value;
-use tokio::net::TcpStream;
-use tokio::time::timeout;
 
-use super::manifests::HTTP_PORT;
-use super::pod::CONTAINER;
+use super::HTTP_PORT;
 
 const STATUS_TIMEOUT: Duration = Duration::from_secs(2);
-const STATUS_BYTES_MAX: usize = 1 << 20;
 
 #[derive(Clone, Debug, PartialEq)]
-pub(super) enum Health {
+pub(crate) enum Health {
     Ready,
-    /// With what the broker says that it waits for.
+    /// With what the process says that it waits for.
     Starting(Option<String>),
     /// Checking its logs after an unclean stop, which a restart would only begin again.
     Recovering,
@@ -33,21 +27,22 @@ pub(super) enum Health {
 }
 
 impl Health {
-    /// Whether the broker is certainly not running, so that replacing its pod loses nothing.
+    /// Whether the process is certainly not running, so that replacing its pod loses nothing.
     pub(super) fn is_broken(&self) -> bool {
         matches!(self, Self::Unscheduled(_) | Self::Failing(_))
     }
 }
 
-pub(super) async fn of(pod: &Pod) -> Health {
-    let health = judge(pod);
+/// `main` is the name of the operator's own container.
+pub(super) async fn of(pod: &Pod, main: &str) -> Health {
+    let health = judge(pod, main);
     let status = pod.status.as_ref();
     let is_running = containers(status)
-        .any(|it| it.name == CONTAINER && it.state.as_ref().is_some_and(|it| it.running.is_some()));
+        .any(|it| it.name == main && it.state.as_ref().is_some_and(|it| it.running.is_some()));
     let address = status.and_then(|status| status.pod_ip.as_ref()?.parse().ok());
     if let (Health::Starting(_) | Health::Failing(_), true, Some(address)) =
         (&health, is_running, address)
-        && let Ok(Some(status)) = timeout(STATUS_TIMEOUT, broker_status(address)).await
+        && let Some(status) = ask_status(address).await
     {
         return refine(health, &status);
     }
@@ -62,7 +57,7 @@ fn refine(health: Health, status: &Value) -> Health {
     }
 }
 
-fn judge(pod: &Pod) -> Health {
+fn judge(pod: &Pod, main: &str) -> Health {
     if pod.metadata.deletion_timestamp.is_some() {
         return Health::Stopping;
     }
@@ -79,7 +74,7 @@ fn judge(pod: &Pod) -> Health {
     }
     containers(status)
         .filter(|it| !it.ready)
-        .find_map(trouble)
+        .find_map(|it| trouble(it, main))
         .map_or(Health::Starting(None), Health::Failing)
 }
 
@@ -89,7 +84,7 @@ fn containers(status: Option<&PodStatus>) -> impl Iterator<Item = &ContainerStat
     lists.flatten().flatten()
 }
 
-fn trouble(container: &ContainerStatus) -> Option<String> {
+fn trouble(container: &ContainerStatus, main: &str) -> Option<String> {
     // The last exit stands until the container is ready, so a crash loop reads the same throughout.
     let states = [&container.state, &container.last_state];
     let exit = states.into_iter().flatten().find_map(|state| state.terminated.as_ref());
@@ -107,7 +102,7 @@ fn trouble(container: &ContainerStatus) -> Option<String> {
         }
     };
     Some(match container.name.as_str() {
-        CONTAINER => trouble,
+        name if name == main => trouble,
         name => format!("has a container, {name}, that {trouble}"),
     })
 }
@@ -117,7 +112,7 @@ fn explain(exit: &ContainerStateTerminated) -> String {
     if exit.reason.as_deref() == Some("OOMKilled") {
         return "ran out of memory; raise resources.limits.memory".into();
     }
-    // The message is the end of the log, whose last line is the broker's reason for exiting.
+    // The message is the end of the log, whose last line is the process's reason for exiting.
     let mut lines = exit.message.iter().flat_map(|log| log.lines());
     match lines.rfind(|line| !line.trim().is_empty()) {
         _ if exit.exit_code == KILLED => "was killed".into(),
@@ -126,18 +121,9 @@ fn explain(exit: &ContainerStateTerminated) -> String {
     }
 }
 
-async fn broker_status(address: IpAddr) -> Option<Value> {
-    let address = SocketAddr::new(address, HTTP_PORT as u16);
-    let stream = TokioIo::new(TcpStream::connect(address).await.ok()?);
-    let (mut sender, connection) = hyper::client::conn::http1::handshake(stream).await.ok()?;
-    let request = Request::get("/status").header(header::HOST, address.to_string());
-    let exchange = async move {
-        let response = sender.send_request(request.body(String::new()).ok()?).await.ok()?;
-        let body = Limited::new(response.into_body(), STATUS_BYTES_MAX).collect().await.ok()?;
-        serde_json::from_slice(&body.to_bytes()).ok()
-    };
-    // The connection ends when the exchange drops its sender.
-    tokio::join!(exchange, connection).0
+async fn ask_status(address: IpAddr) -> Option<Value> {
+    let server: Server = SocketAddr::new(address, HTTP_PORT as u16).to_string().parse().ok()?;
+    Some(server.call(Method::GET, "/status", "", STATUS_TIMEOUT).await.ok()?.json())
 }
 
 #[cfg(test)]
@@ -168,7 +154,7 @@ mod tests {
                 serde_yaml::from_str(&format!("status: {{containerStatuses: [{container}]}}"))
                     .unwrap();
             assert_eq!(
-                judge(&pod),
+                judge(&pod, "broker"),
                 expected.map_or(Health::Starting(None), |why| Health::Failing(why.into()))
             );
         }
@@ -187,8 +173,8 @@ mod tests {
     #[test]
     fn a_pod_that_is_being_deleted_no_longer_counts_as_ready() {
         let ready = "status: {conditions: [{type: Ready, status: 'True'}]}";
-        assert_eq!(judge(&serde_yaml::from_str(ready).unwrap()), Health::Ready);
+        assert_eq!(judge(&serde_yaml::from_str(ready).unwrap(), "broker"), Health::Ready);
         let deleted = format!("{ready}\nmetadata: {{deletionTimestamp: 2030-01-01T00:00:00Z}}");
-        assert_eq!(judge(&serde_yaml::from_str(&deleted).unwrap()), Health::Stopping);
+        assert_eq!(judge(&serde_yaml::from_str(&deleted).unwrap(), "broker"), Health::Stopping);
     }
 }

@@ -1,0 +1,101 @@
+//! Reads the state of a pool's StatefulSet and pods.
+//!
+//! Nothing comes from a cache: a pod that only looked ready could cost a second one.
+
+use std::collections::BTreeMap;
+
+use futures_util::future::join_all;
+use k8s_openapi::api::apps::v1::StatefulSet;
+use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod};
+use kube::api::ListParams;
+use kube::{Api, Client, ResourceExt};
+use serde_json::{Value, json};
+
+use super::health::{self, Health};
+use super::names::Names;
+use super::template::REVISION;
+
+#[derive(Default)]
+pub(crate) struct Pool {
+    pub set: Option<Set>,
+    /// By name.
+    pub pods: BTreeMap<String, Member>,
+}
+
+/// The StatefulSet.
+pub(crate) struct Set {
+    pub size: i32,
+    /// The revision that a pod would get if it were created now.
+    pub revision: Option<String>,
+    pub claim_template: Option<Value>,
+}
+
+pub(crate) struct Member {
+    pub uid: String,
+    pub annotations: BTreeMap<String, String>,
+    pub health: Health,
+}
+
+impl Pool {
+    pub(crate) async fn observe(client: &Client, names: &Names) -> kube::Result<Self> {
+        let ours = ListParams::default().labels(&names.selector_text());
+        let sets = Api::<StatefulSet>::namespaced(client.clone(), &names.namespace);
+        let pods = Api::<Pod>::namespaced(client.clone(), &names.namespace);
+        let (sets, pods) = tokio::try_join!(sets.list(&ours), pods.list(&ours))?;
+        let pods = join_all(pods.iter().map(async |pod| {
+            let (uid, annotations) = (pod.uid().unwrap_or_default(), pod.annotations().clone());
+            let health = health::of(pod, names.role.name).await;
+            (pod.name_any(), Member { uid, annotations, health })
+        }));
+        Ok(Self {
+            set: sets.into_iter().find(|it| it.name_any() == names.pool()).and_then(read_set),
+            pods: BTreeMap::from_iter(pods.await),
+        })
+    }
+
+    pub(crate) fn ready(&self) -> i32 {
+        self.pods.values().filter(|pod| pod.health == Health::Ready).count() as i32
+    }
+}
+
+fn read_set(set: StatefulSet) -> Option<Set> {
+    let spec = set.spec?;
+    let is_noticed = set.status.and_then(|it| it.observed_generation) == set.metadata.generation;
+    let revision = spec.template.metadata.and_then(|it| it.annotations?.remove(REVISION));
+    let claim = spec.volume_claim_templates.into_iter().flatten().next();
+    Some(Set {
+        size: spec.replicas?,
+        revision: revision.filter(|_| is_noticed),
+        claim_template: claim.map(without_defaults),
+    })
+}
+
+/// A claim template as it was applied, so that applying it again counts as no change.
+fn without_defaults(mut claim: PersistentVolumeClaim) -> Value {
+    claim.spec.iter_mut().for_each(|spec| spec.volume_mode = None);
+    json!({"metadata": claim.metadata, "spec": claim.spec})
+}
+
+#[cfg(test)]
+impl Pool {
+    /// A StatefulSet at `revision`, with a pod in each of the `states`. A `*` marks an outdated one.
+    pub(crate) fn with(names: &Names, revision: Option<String>, states: &str) -> Self {
+        let pods = states.split_whitespace().zip(0..).filter_map(|(state, id)| {
+            let health = match state.trim_end_matches('*') {
+                "ready" => Health::Ready,
+                "starting" => Health::Starting(None),
+                "recovering" => Health::Recovering,
+                "failing" => Health::Failing("exited".into()),
+                "unscheduled" => Health::Unscheduled("no room".into()),
+                "stopping" => Health::Stopping,
+                "missing" => return None,
+                other => panic!("no state is called {other}"),
+            };
+            let revision = revision.clone().filter(|_| !state.ends_with('*'));
+            let annotations = revision.map(|it| (REVISION.into(), it)).into_iter().collect();
+            Some((names.pod(id), Member { uid: "uid".into(), annotations, health }))
+        });
+        let size = states.split_whitespace().count() as i32;
+        Self { pods: pods.collect(), set: Some(Set { size, revision, claim_template: None }) }
+    }
+}

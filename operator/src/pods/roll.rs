@@ -1,0 +1,124 @@
+//! Decides which outdated pod of a pool to replace next, and says what the pool waits for.
+
+use super::health::Health;
+use super::names::Names;
+use super::observe::Pool;
+use super::template::REVISION;
+use crate::runtime::report::Verdict;
+
+pub(crate) struct Roll {
+    pub restart: Option<Restart>,
+    /// The change that this pass is making.
+    pub change: Option<Verdict>,
+    /// What keeps a pod from being ready.
+    pub awaited: Option<Verdict>,
+}
+
+pub(crate) struct Restart {
+    pub pod: String,
+    pub uid: String,
+    /// A pod that serves is evicted, under the budget. One that does not is deleted.
+    pub serves: bool,
+}
+
+#[cfg(test)]
+impl std::fmt::Display for Restart {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} {}", if self.serves { "evict" } else { "delete" }, self.pod)
+    }
+}
+
+/// A pod, or the place for one.
+struct Seat<'a> {
+    name: String,
+    uid: &'a str,
+    health: &'a Health,
+    outdated: bool,
+}
+
+/// The way to `size` pods at `revision`.
+pub(crate) fn roll(names: &Names, pool: &Pool, size: i32, revision: &str) -> Roll {
+    let is_wanted = |it: Option<&String>| it.is_some_and(|it| it == revision);
+    let seat = |id| {
+        let name = names.pod(id);
+        let pod = pool.pods.get(&name);
+        Seat {
+            name,
+            uid: pod.map_or("", |pod| &pod.uid),
+            health: pod.map_or(&Health::Missing, |pod| &pod.health),
+            outdated: pod.is_some_and(|pod| !is_wanted(pod.annotations.get(REVISION))),
+        }
+    };
+    let mut seats: Vec<_> = (0..size).map(seat).collect();
+    // The StatefulSet removes these, and they hand over as they go.
+    let surplus = pool.pods.keys().filter(|&name| seats.iter().all(|seat| seat.name != *name));
+    let surplus: Vec<_> = surplus
+        .map(|name| Seat {
+            name: name.clone(),
+            uid: "",
+            health: &Health::Stopping,
+            outdated: false,
+        })
+        .collect();
+    seats.extend(surplus);
+
+    // Until the StatefulSet has the new template, a restart would bring back the old pod.
+    let is_current = pool.set.as_ref().is_some_and(|set| is_wanted(set.revision.as_ref()));
+    let restart = next_restart(&seats).filter(|_| is_current).map(|seat| Restart {
+        pod: seat.name.clone(),
+        uid: seat.uid.into(),
+        serves: *seat.health == Health::Ready,
+    });
+    let change = match &restart {
+        Some(Restart { pod, .. }) => {
+            Some(Verdict::waiting("Restarting", format!("restarting {pod} to apply a change")))
+        }
+        None if is_current => None,
+        None => {
+            Some(Verdict::waiting("Updating", format!("updating StatefulSet {}", names.pool())))
+        }
+    };
+    Roll { restart, change, awaited: awaited(&seats, names) }
+}
+
+fn next_restart<'a>(seats: &'a [Seat<'a>]) -> Option<&'a Seat<'a>> {
+    if seats.iter().any(|it| matches!(it.health, Health::Missing | Health::Stopping)) {
+        return None;
+    }
+    let outdated =
+        |wanted: fn(&Health) -> bool| seats.iter().rfind(|it| it.outdated && wanted(it.health));
+    if let Some(broken) = outdated(Health::is_broken) {
+        return Some(broken);
+    }
+    // The new revision may be what fails, and a pod that is not ready may still hold a vote or a task.
+    if seats.iter().any(|it| it.health.is_broken()) {
+        return None;
+    }
+    let all_ready = seats.iter().all(|it| *it.health == Health::Ready);
+    outdated(|health| matches!(health, Health::Starting(_)))
+        .or_else(|| outdated(|_| true).filter(|_| all_ready))
+}
+
+/// With failures ahead of mere waiting.
+fn awaited(seats: &[Seat], names: &Names) -> Option<Verdict> {
+    let reasons = &names.role.reasons;
+    let failing = seats.iter().find(|it| matches!(it.health, Health::Failing(_)));
+    failing.into_iter().chain(seats).find_map(|Seat { name, health, .. }| {
+        Some(match health {
+            Health::Ready => return None,
+            Health::Failing(why) => Verdict::failed(reasons.failing, format!("{name} {why}")),
+            Health::Unscheduled(why) => Verdict::waiting(reasons.unscheduled, format!("{name} is waiting for a node: {why}")),
+            Health::Starting(Some(what)) => Verdict::waiting(reasons.starting, format!("{name} is waiting for {what}")),
+            Health::Starting(None) => Verdict::waiting(reasons.starting, format!("waiting for {name} to be ready")),
+            Health::Stopping => Verdict::waiting(reasons.stopping, format!("waiting for {name} to stop")),
+            Health::Recovering => Verdict::waiting("BrokerRecovering", format!("{name} is checking its logs after an unclean stop")),
+            Health::Missing => {
+                let message = format!(
+                    "waiting for pod {name} to be created; if that lasts, see the Events of StatefulSet {}",
+                    names.pool()
+                );
+                Verdict::waiting(reasons.missing, message)
+            }
+        })
+    })
+}
