@@ -33,15 +33,24 @@ fn jars(folder: &str) -> Result<PathBuf> {
 
 /// Compiles our programs, with every warning an error, and returns the folder of their classes.
 pub fn compile() -> Result<PathBuf> {
-    let files = fs::read_dir(sources("java"))?.chain(fs::read_dir(sources("java/bench"))?);
-    let mut inputs = files.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;
+    classes(&["java", "java/bench"])
+}
+
+/// The first folder of sources has the `pom.xml`.
+fn classes(folders: &[&str]) -> Result<PathBuf> {
+    let mut inputs = Vec::new();
+    for folder in folders {
+        for entry in fs::read_dir(sources(folder))? {
+            inputs.push(entry?.path());
+        }
+    }
     inputs.retain(|path| path.is_file());
     inputs.sort();
     made_from("classes", &inputs, |folder| {
         let mut javac = command("javac");
         javac
             .args(["-Xlint:all", "-Werror", "-proc:none", "-cp"])
-            .arg(jars("java")?)
+            .arg(jars(folders[0])?)
             .arg("-d")
             .arg(folder);
         javac
@@ -50,10 +59,25 @@ pub fn compile() -> Result<PathBuf> {
     })
 }
 
+/// Runs Kafka's converters and transforms on a file of cases, which is yet to come.
+pub fn data_cases() -> Result<Command> {
+    let mut java = connect_virtual_machine()?;
+    java.args(QUICK_START).args(["-Duser.timezone=UTC", "-Duser.language=en", "DataCases"]);
+    Ok(java)
+}
+
 /// `java` with Kafka's jars and our classes. The options and the main class are yet to come.
 pub fn virtual_machine() -> Result<Command> {
     let mut java = command("java");
     java.arg("-cp").arg(env::join_paths([jars("java")?, compile()?])?);
+    java.arg(QUIET);
+    Ok(java)
+}
+
+/// The same with the jars of Kafka Connect, and our classes for them.
+pub fn connect_virtual_machine() -> Result<Command> {
+    let mut java = command("java");
+    java.arg("-cp").arg(env::join_paths([jars("java/connect")?, classes(&["java/connect"])?])?);
     java.arg(QUIET);
     Ok(java)
 }

@@ -84,6 +84,7 @@ pub struct Key {
     /// The only values that it takes, in any case, unless there are none.
     pub choices: Vec<String>,
     range: RangeInclusive<i64>,
+    allows_empty: bool,
 }
 
 impl Key {
@@ -96,6 +97,7 @@ impl Key {
             default: None,
             documentation: documentation.into(),
             choices: Vec::new(),
+            allows_empty: false,
             range: match kind {
                 Kind::Short => i16::MIN.into()..=i16::MAX.into(),
                 Kind::Int => i32::MIN.into()..=i32::MAX.into(),
@@ -108,6 +110,12 @@ impl Key {
     #[must_use]
     pub fn required(self) -> Self {
         Self { is_required: true, ..self }
+    }
+
+    /// It must be given, but may be empty.
+    #[must_use]
+    pub fn required_or_empty(self) -> Self {
+        Self { allows_empty: true, ..self.required() }
     }
 
     #[must_use]
@@ -168,7 +176,7 @@ impl Parsed {
         let (mut values, mut problems) = (Settings::new(), Problems::default());
         for key in keys {
             let text = settings.get(&key.name).map(|it| it.trim()).or(key.default.as_deref());
-            match text.filter(|text| !(key.is_required && text.is_empty())) {
+            match text.filter(|text| !key.is_required || key.allows_empty || !text.is_empty()) {
                 None if key.is_required => problems.add(&key.name, "it is required"),
                 None => {}
                 Some(text) => match key.normalise(text) {

@@ -25,7 +25,7 @@ const STEPS: &[(&str, Step)] = &[
     ("clippy", clippy),
     ("shellcheck", shellcheck),
     ("python", |_| python::check()),
-    ("java", |_| java::compile().map(drop)),
+    ("java", |_| java::compile().and(java::data_cases()).map(drop)),
     ("go", |_| go::check()),
     ("c", |_| c::pour().map(drop)),
     ("helm", helm),

@@ -3,6 +3,7 @@
 
 mod classic_groups;
 mod consumer_groups;
+mod data;
 mod offsets;
 mod peer;
 mod records;

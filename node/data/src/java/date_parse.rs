@@ -6,7 +6,7 @@ use super::calendar::{DAY_MILLIS, Day, days};
 use super::date_format::{DateFormat, MONTHS, Piece, WEEKDAYS};
 
 /// Names of zones, and their hours east of UTC.
-const ZONES: [(&str, i64); 18] = [
+const ZONES: [(&str, i64); 28] = [
     ("Coordinated Universal Time", 0),
     ("UTC", 0),
     ("EST", -5),
@@ -17,6 +17,9 @@ const ZONES: [(&str, i64); 18] = [
     ("MDT", -6),
     ("PST", -8),
     ("PDT", -7),
+    ("AKST", -9),
+    ("AKDT", -8),
+    ("HST", -10),
     ("WET", 0),
     ("WEST", 1),
     ("CET", 1),
@@ -25,6 +28,13 @@ const ZONES: [(&str, i64); 18] = [
     ("EEST", 3),
     ("JST", 9),
     ("KST", 9),
+    ("HKT", 8),
+    ("SGT", 8),
+    ("AWST", 8),
+    ("AEST", 10),
+    ("AEDT", 11),
+    ("NZST", 12),
+    ("NZDT", 13),
 ];
 
 #[derive(Default)]

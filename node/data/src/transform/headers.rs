@@ -16,7 +16,7 @@ impl Configured for InsertHeader {
         vec![
             Key::new("header", Kind::String, "The header's name.").required(),
             Key::new("value.literal", Kind::String, "Its value, whose type is inferred.")
-                .required(),
+                .required_or_empty(),
         ]
     }
 

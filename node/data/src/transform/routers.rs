@@ -42,7 +42,8 @@ impl Configured for RegexRouter {
     fn keys() -> Vec<Key> {
         vec![
             Key::new("regex", Kind::String, "What the whole topic must match.").required(),
-            Key::new("replacement", Kind::String, "The new topic, with $1 for a group.").required(),
+            Key::new("replacement", Kind::String, "The new topic, with $1 for a group.")
+                .required_or_empty(),
         ]
     }
 
