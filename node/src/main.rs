@@ -29,11 +29,13 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Run one broker on 127.0.0.1, with Kafka on port 9092 and HTTP on 8080
+    /// Run one broker and one worker on 127.0.0.1: Kafka on port 9092, Connect on 8083, HTTP on 8080
     Standalone(serve::Standalone),
     /// Run a broker from a Kafka properties file
     Broker(serve::Broker),
-    /// Hand over the leaderships of this machine's broker, and leave it running
+    /// Run a connector worker from a Kafka Connect properties file
+    Worker(serve::Worker),
+    /// Have this machine's broker or worker hand over its work, and leave it running
     Drain(drain::Drain),
     #[command(flatten)]
     Client(commands::Command),
@@ -46,6 +48,7 @@ fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
         Command::Standalone(standalone) => standalone.run(),
         Command::Broker(broker) => broker.run(),
+        Command::Worker(worker) => worker.run(),
         Command::Drain(drain) => drain.run(),
         Command::Client(command) => command.run(),
         Command::Completions { shell } => {

@@ -28,6 +28,12 @@ pub(crate) struct ClientPort {
 }
 
 impl ClientPort {
+    pub(crate) fn local_address(&self) -> Option<SocketAddr> {
+        let bound = self.socket.local_addr().ok()?;
+        let is_everywhere = bound.ip().is_unspecified();
+        Some(if is_everywhere { (Ipv4Addr::LOCALHOST, bound.port()).into() } else { bound })
+    }
+
     pub(crate) fn listen(self) -> Result<(String, TcpListener), BindError> {
         match self.socket.listen(BACKLOG) {
             Ok(listener) => Ok((self.name, listener)),

@@ -1,6 +1,7 @@
 //! Starts a broker's parts in the order of their dependencies, and stops them in reverse.
 
 use std::io;
+use std::net::SocketAddr;
 use std::pin::pin;
 use std::sync::Arc;
 
@@ -42,11 +43,16 @@ pub enum RunError {
     Stop(#[from] StopError),
 }
 
-/// Runs a broker until `stop` resolves, or something fails.
+/// Runs a broker until `stop` resolves, or something fails. `on_serving` is given the address on which
+/// this machine reaches its first client listener.
 ///
 /// The calling runtime becomes the control plane: Raft, heartbeats and HTTP. The data path gets
 /// threads of its own, so that load never looks like death.
-pub async fn run(mut config: Config, stop: impl Future<Output = ()>) -> Result<(), RunError> {
+pub async fn run(
+    mut config: Config,
+    on_serving: impl FnOnce(SocketAddr),
+    stop: impl Future<Output = ()>,
+) -> Result<(), RunError> {
     // Whatever is wrong with the ports or the directory is the only line that gets written.
     let Ports { clients, controller, http } = Ports::bind(&mut config).await?;
     let directory =
@@ -84,7 +90,7 @@ pub async fn run(mut config: Config, stop: impl Future<Output = ()>) -> Result<(
         data: data_runtime.handle().clone(),
         kafka_metrics,
     };
-    let outcome = parts.run(directory, clients, followers, stop).await;
+    let outcome = parts.run(directory, clients, followers, on_serving, stop).await;
 
     broker.enter(State::ShuttingDown);
     data_runtime.shutdown_background();
@@ -109,8 +115,10 @@ impl Parts {
         directory: Arc<DataDir>,
         clients: Vec<ClientPort>,
         followers: mpsc::Receiver<Inbound>,
+        on_serving: impl FnOnce(SocketAddr),
         stop: impl Future<Output = ()>,
     ) -> Result<(), RunError> {
+        let own = clients.first().and_then(ClientPort::local_address);
         let engine = self.open_logs(directory).await?;
         // A failure of the engine itself is reported by its stop.
         let mut end = pin!(async {
@@ -130,6 +138,7 @@ impl Parts {
                 Ok(started) => {
                     server = Some(started);
                     self.broker.enter(State::Running);
+                    own.map(on_serving);
                     end.await
                 }
                 Err(error) => Err(error),

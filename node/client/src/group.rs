@@ -9,7 +9,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use millrace_wire::messages::{heartbeat, join_group, leave_group, sync_group};
 use millrace_wire::{ErrorCode, Str};
-use tokio::time::{Instant, sleep, timeout_at};
+use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 
 use crate::cluster::Cluster;
 use crate::coordinator::{Coordinator, worst};
@@ -226,7 +226,7 @@ impl Membership {
         let mut backoff = Backoff::default();
         loop {
             sleep(heartbeat_interval.saturating_sub(self.heard_at.elapsed())).await;
-            let (sent_at, lost_at) = (Instant::now(), self.heard_at + session_timeout.mul_f32(0.9));
+            let (sent_at, lost_at) = (Instant::now(), self.lost_at());
             if sent_at >= lost_at {
                 return Ok(Interruption::Lost);
             }
@@ -262,23 +262,49 @@ impl Membership {
         }
     }
 
+    /// For a member that keeps working during a [`Membership::join`], which may wait for others or
+    /// for a dead connection. It returns once the member can no longer be sure of its place.
+    pub fn doubt(&self) -> impl Future<Output = ()> + use<> {
+        let mut twin = Self::within(&self.coordinator.cluster, self.config.clone());
+        (twin.identity, twin.heard_at) = (self.identity.clone(), self.heard_at);
+        async move {
+            while matches!(twin.stay().await, Ok(Interruption::Rebalance)) {}
+            // The generation ends before the join does, and the session runs on from there.
+            sleep_until(twin.lost_at()).await;
+        }
+    }
+
+    fn lost_at(&self) -> Instant {
+        self.heard_at + self.config.session_timeout.mul_f32(0.9)
+    }
+
     /// Tells the others to go on at once. A static member keeps its place until its session ends.
     pub async fn leave(&mut self) -> Result<(), Error> {
-        use leave_group::*;
         let member_id = std::mem::take(&mut self.identity.member_id);
         if member_id.is_empty() || self.identity.instance_id.is_some() {
             return Ok(());
         }
         // A join that was cancelled may still be holding up the connection.
         self.coordinator.forget().await;
-        let members = vec![MemberIdentity { member_id: member_id.clone(), ..Default::default() }];
-        let request =
-            LeaveGroupRequest { group_id: self.identity.group_id.clone(), member_id, members };
-        let left =
-            self.coordinator.insist(&request, i16::MAX, self.config.heartbeat_interval, |it| {
-                let codes = it.members.iter().map(|it| it.error_code).chain([it.error_code]);
-                worst(codes.filter(|&code| code != ErrorCode::UNKNOWN_MEMBER_ID))
-            });
-        left.await.map(drop)
+        let member = leave_group::MemberIdentity { member_id, ..Default::default() };
+        remove(&self.coordinator, member, self.config.heartbeat_interval).await
     }
+}
+
+/// A member that has gone already is no error.
+pub(crate) async fn remove(
+    group: &Coordinator,
+    member: leave_group::MemberIdentity,
+    patience: Duration,
+) -> Result<(), Error> {
+    let request = leave_group::LeaveGroupRequest {
+        group_id: group.key.clone(),
+        member_id: member.member_id.clone(),
+        members: vec![member],
+    };
+    let left = group.insist(&request, i16::MAX, patience, |it| {
+        let codes = it.members.iter().map(|it| it.error_code).chain([it.error_code]);
+        worst(codes.filter(|&code| code != ErrorCode::UNKNOWN_MEMBER_ID))
+    });
+    left.await.map(drop)
 }

@@ -8,6 +8,7 @@ use crate::Options;
 
 /// The most that Kafka's protocol can carry, of bytes and of milliseconds.
 const NUMBER_MAX: usize = i32::MAX as usize;
+const UNKNOWN: &str = "this client has no such setting";
 
 /// A setting is unknown, has a bad value, or contradicts another.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -20,6 +21,11 @@ pub struct ConfigError {
 impl ConfigError {
     pub(crate) fn new(key: &str, problem: impl Display) -> Self {
         Self { key: key.into(), problem: problem.to_string() }
+    }
+
+    /// Whether it is the key that is wrong, and not its value.
+    pub fn is_unknown(&self) -> bool {
+        self.problem == UNKNOWN
     }
 }
 
@@ -77,7 +83,7 @@ impl Options {
             "client.id" => self.client_id = it.value.into(),
             "request.timeout.ms" => self.request_timeout = it.millis()?,
             "socket.connection.setup.timeout.ms" => self.connect_timeout = it.millis()?,
-            key => return Err(ConfigError::new(key, "this client has no such setting")),
+            key => return Err(ConfigError::new(key, UNKNOWN)),
         }
         Ok(())
     }

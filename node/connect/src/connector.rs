@@ -13,6 +13,7 @@ use millrace_data::Record;
 use millrace_data::config::{Key, Problems, Settings};
 
 use crate::Roots;
+use crate::secrets::Secrets;
 
 /// A flat JSON object: the name of a source's partition, or a position in it.
 pub type Fields = serde_json::Map<String, serde_json::Value>;
@@ -66,11 +67,18 @@ pub struct Context {
     /// The connector's name.
     pub name: String,
     pub roots: Roots,
+    pub(crate) secrets: Secrets,
 }
 
 impl Context {
     pub fn new(name: &str, roots: Roots) -> Self {
-        Self { name: name.into(), roots }
+        Self { name: name.into(), roots, secrets: Secrets::default() }
+    }
+
+    /// Masks what the settings' placeholders gave. The worker does so for failures and problems,
+    /// and a connector must do so for what it logs.
+    pub fn hide(&self, text: &str) -> String {
+        self.secrets.hide(text)
     }
 }
 

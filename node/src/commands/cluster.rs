@@ -6,9 +6,8 @@ use millrace_client::admin::{Election, PartitionDescription};
 use millrace_client::{BrokerId, ErrorCode, TopicPartition};
 use serde_json::{Value, json};
 
-use super::output::{Format, ids, section, summary};
+use super::output::{Format, ids, report, section, summary};
 use super::target::{Contact, Target};
-use super::topic::report;
 use super::{place, reassign};
 
 const EXAMPLES: &str = "\

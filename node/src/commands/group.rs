@@ -7,10 +7,9 @@ use clap::{Args, Subcommand};
 use millrace_client::{Admin, ErrorCode, Isolation, Place, TopicPartition};
 use serde_json::{Value, json};
 
-use super::output::{Format, plain, section, summary, table};
+use super::output::{Format, plain, report, section, summary, table};
 use super::place::{self, FORMS, Spot};
 use super::target::Target;
-use super::topic::report;
 
 const EXAMPLES: &str = "\
 Examples:

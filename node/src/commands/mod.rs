@@ -2,6 +2,7 @@
 
 mod advice;
 mod cluster;
+mod connector;
 mod consume;
 mod group;
 mod json_line;
@@ -27,6 +28,8 @@ pub(crate) enum Command {
     Consume(consume::Command),
     /// List and describe consumer groups, and reset their offsets
     Group(group::Command),
+    /// Apply, watch, pause, restart and delete connectors, and move their offsets
+    Connector(connector::Command),
     /// Show the cluster's health, move replicas, and elect leaders
     Cluster(cluster::Command),
     /// Measure how fast records are written or read
@@ -44,6 +47,7 @@ impl Command {
                 Self::Produce(command) => command.run().await,
                 Self::Consume(command) => command.run().await,
                 Self::Group(command) => command.run().await,
+                Self::Connector(command) => command.run().await,
                 Self::Cluster(command) => command.run().await,
                 Self::Perf(command) => command.run().await,
             }

@@ -1,11 +1,12 @@
 //! Shows one result as JSON, or as tables that are made from the same values.
 
+use std::fmt::Display;
 use std::io::{self, Write, stdout};
 
 use clap::ValueEnum;
 use indicatif::{HumanBytes, ProgressBar, ProgressStyle};
 use millrace_client::BrokerId;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, ValueEnum)]
 pub(super) enum Format {
@@ -100,4 +101,26 @@ pub(super) fn progress(total: u64, counts: &str) -> ProgressBar {
     let style =
         ProgressStyle::with_template(&format!("{{wide_bar}} {counts}, {{eta}} left {{msg}}"));
     ProgressBar::new(total).with_style(style.expect("the template is ours"))
+}
+
+/// Shows what became of each item, and fails if any did.
+pub(super) fn report<E: Display + Into<anyhow::Error>>(
+    format: Format,
+    kind: &str,
+    names: &[String],
+    outcomes: Vec<Result<&str, E>>,
+) -> anyhow::Result<()> {
+    let item = |(name, outcome): (&String, &Result<&str, E>)| match outcome {
+        Ok(result) => json!({kind: name, "result": result}),
+        Err(error) => json!({kind: name, "result": "failed", "error": error.to_string()}),
+    };
+    let done = names
+        .iter()
+        .zip(&outcomes)
+        .filter_map(|(name, it)| Some(format!("{kind} {}: {}\n", plain(name), it.as_ref().ok()?)));
+    format.show(&names.iter().zip(&outcomes).map(item).collect(), || done.collect())?;
+    let mut failures: Vec<_> = outcomes.into_iter().filter_map(Result::err).collect();
+    let last = failures.pop();
+    failures.iter().for_each(|error| eprintln!("millrace: {error}"));
+    last.map_or(Ok(()), |error| Err(error.into()))
 }

@@ -13,9 +13,8 @@ use millrace_client::{Admin, BrokerId, ErrorCode, TopicPartition};
 use serde::Deserialize;
 use serde_json::json;
 
-use super::output::{Format, ids, progress, table};
+use super::output::{Format, ids, progress, report, table};
 use super::place;
-use super::topic::report;
 
 const PLAN_BYTES_MAX: u64 = 64 << 20;
 const LOOK_INTERVAL: Duration = Duration::from_millis(500);

@@ -6,7 +6,7 @@ use millrace_client::admin::{ConfigChange, ConfigResource, ConfigSource, NewTopi
 use millrace_client::{Admin, Error, ErrorCode, Isolation, Place};
 use serde_json::{Value, json};
 
-use super::output::{Format, ids, plain, section, summary, table};
+use super::output::{ids, report, section, summary, table};
 use super::place;
 use super::target::{Target, pair};
 
@@ -82,28 +82,6 @@ enum Action {
     },
 }
 
-/// Shows what became of each item, and fails if any did.
-pub(super) fn report(
-    format: Format,
-    kind: &str,
-    names: &[String],
-    outcomes: Vec<Result<&str, Error>>,
-) -> Result<()> {
-    let item = |(name, outcome): (&String, &Result<&str, Error>)| match outcome {
-        Ok(result) => json!({kind: name, "result": result}),
-        Err(error) => json!({kind: name, "result": "failed", "error": error.to_string()}),
-    };
-    let done = names
-        .iter()
-        .zip(&outcomes)
-        .filter_map(|(name, it)| Some(format!("{kind} {}: {}\n", plain(name), it.as_ref().ok()?)));
-    format.show(&names.iter().zip(&outcomes).map(item).collect(), || done.collect())?;
-    let mut failures: Vec<_> = outcomes.into_iter().filter_map(Result::err).collect();
-    let last = failures.pop();
-    failures.iter().for_each(|error| eprintln!("millrace: {error}"));
-    last.map_or(Ok(()), |error| Err(error.into()))
-}
-
 impl Command {
     pub(super) async fn run(self) -> Result<()> {
         let (admin, format) = (self.target.contact().await?.admin, self.target.output);
@@ -165,7 +143,7 @@ impl Command {
                 if let Some(total) = partitions.filter(|&total| total > present) {
                     admin.create_partitions(&[(topic.clone(), total)]).await?.remove(0)?;
                 }
-                report(format, "topic", &[topic], vec![Ok("altered")])
+                report(format, "topic", &[topic], vec![Ok::<_, Error>("altered")])
             }
             Action::Delete { topics } => {
                 let outcomes = admin

@@ -27,6 +27,7 @@ impl Broker {
     pub fn standalone(binary: impl Into<PathBuf>) -> Self {
         let mut broker = Self::new(binary.into(), "standalone");
         broker.arguments.extend(["--data-dir".into(), broker.data_dir().into()]);
+        broker.set("connect.listeners", format!("http://{}", broker.host.rest()));
         broker
     }
 
@@ -76,6 +77,12 @@ impl Broker {
         fs::write(&path, text).expect("the folder is writable");
         self.arguments.retain(|argument| *argument != path);
         self.arguments.push(path.into());
+        self
+    }
+
+    /// Adds a word to the command line, such as a connector's file.
+    pub fn argument(&mut self, word: impl Into<OsString>) -> &mut Self {
+        self.arguments.push(word.into());
         self
     }
 

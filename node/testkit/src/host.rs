@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 const KAFKA_PORT: u16 = 19092;
 const CONTROLLER_PORT: u16 = 19093;
 const HTTP_PORT: u16 = 18080;
+const REST_PORT: u16 = 18083;
 const ATTEMPTS_MAX: usize = 1000;
 
 /// An address in 127.0.0.0/8 that no other `Host` has, in any process, for as long as this lives.
@@ -39,6 +40,11 @@ impl Host {
 
     pub fn http(&self) -> SocketAddr {
         (self.ip, HTTP_PORT).into()
+    }
+
+    /// Kafka Connect's REST API.
+    pub fn rest(&self) -> SocketAddr {
+        (self.ip, REST_PORT).into()
     }
 
     /// The value of `listeners` and of `advertised.listeners`.

@@ -18,13 +18,18 @@ pub fn get(address: SocketAddr, path: &str) -> io::Result<Response> {
 }
 
 pub fn put_json(address: SocketAddr, path: &str, body: &serde_json::Value) -> io::Result<Response> {
-    let body = body.to_string();
-    let rest =
-        format!("Content-Type: application/json\r\nContent-Length: {}\r\n\r\n{body}", body.len());
-    exchange(address, &format!("PUT {path}"), &rest)
+    send(address, "PUT", path, &body.to_string())
 }
 
-fn exchange(address: SocketAddr, what: &str, rest: &str) -> io::Result<Response> {
+/// `body` is sent as JSON, whatever it is.
+pub fn send(address: SocketAddr, method: &str, path: &str, body: &str) -> io::Result<Response> {
+    let rest =
+        format!("Content-Type: application/json\r\nContent-Length: {}\r\n\r\n{body}", body.len());
+    exchange(address, &format!("{method} {path}"), &rest)
+}
+
+/// `what` is the method and the path. `rest` is the other headers, a blank line and the body.
+pub fn exchange(address: SocketAddr, what: &str, rest: &str) -> io::Result<Response> {
     let mut socket = TcpStream::connect(address)?;
     socket.set_read_timeout(Some(PATIENCE))?;
     // In version 1.0, the body comes in one piece and ends with the connection.

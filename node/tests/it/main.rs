@@ -6,6 +6,7 @@ mod commands;
 mod compaction;
 mod compression;
 mod configs;
+mod connect;
 mod fetch;
 mod fetch_sessions;
 mod fixture;

@@ -4,15 +4,17 @@ use std::collections::BTreeMap;
 
 use futures_util::future::try_join_all;
 use millrace_wire::messages::{
-    consumer_group_describe, delete_groups, describe_groups, list_groups,
+    consumer_group_describe, delete_groups, describe_groups, leave_group, list_groups,
+    offset_delete,
 };
 use millrace_wire::stored::{ConsumerAssignment, Stored};
 use millrace_wire::{ErrorCode, Str};
 
 use super::Admin;
 use crate::coordinator::{Coordinator, worst};
-use crate::group::Identity;
+use crate::group::{self, Identity};
 use crate::retry::retry;
+use crate::topic_partition::by_topic;
 use crate::{Cause, Committed, Error, TopicPartition, offsets};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -185,6 +187,35 @@ impl Admin {
         let (group, patience) =
             (Coordinator::of_group(&self.cluster, id), self.cluster.options.request_timeout);
         offsets::commit(&group, &Identity::outside(id), offsets, patience).await
+    }
+
+    /// A group that reads one of the topics refuses with `GROUP_SUBSCRIBED_TO_TOPIC`.
+    pub async fn delete_group_offsets(
+        &self,
+        id: &str,
+        partitions: &[TopicPartition],
+    ) -> Result<(), Error> {
+        use offset_delete::*;
+        let asked = partitions
+            .iter()
+            .map(|it| (it.topic.clone(), RequestPartition { partition_index: it.partition }));
+        let topics = by_topic(asked, |name, partitions| RequestTopic { name, partitions });
+        let request = OffsetDeleteRequest { group_id: id.into(), topics };
+        let group = Coordinator::of_group(&self.cluster, id);
+        let deleted =
+            group.insist(&request, i16::MAX, self.cluster.options.request_timeout, |it| {
+                let parts = it.topics.iter().flat_map(|it| &it.partitions);
+                worst(parts.map(|it| it.error_code).chain([it.error_code]))
+            });
+        deleted.await.map(drop)
+    }
+
+    /// Gives up the place of a static member, so that the others need not wait out its session.
+    pub async fn remove_member(&self, id: &str, instance_id: &str) -> Result<(), Error> {
+        let group_instance_id = Some(instance_id.into());
+        let member = leave_group::MemberIdentity { group_instance_id, ..Default::default() };
+        let group = Coordinator::of_group(&self.cluster, id);
+        group::remove(&group, member, self.cluster.options.request_timeout).await
     }
 
     /// With its offsets. A group that has members refuses with `NON_EMPTY_GROUP`.

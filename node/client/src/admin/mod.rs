@@ -1,8 +1,8 @@
 //! Describes and changes a cluster, its topics, groups and settings.
 //!
 //! A batch call returns one outcome for each item, in the order given. A change to a topic, a
-//! config or a partition is never sent twice: whether to retry is the caller's choice. Calls to leaders
-//! and coordinators follow those for up to the request timeout.
+//! config or a partition is never sent twice: whether to retry is the caller's choice. Calls follow a
+//! coordinator for up to the request timeout, and a leader for up to the connect timeout.
 
 mod configs;
 mod groups;
@@ -122,7 +122,7 @@ impl Admin {
 
     /// How long the broker may work on a change: short enough for its answer to be in time.
     fn broker_timeout_ms(&self) -> i32 {
-        i32::try_from(self.cluster.options.request_timeout.as_millis() * 9 / 10).unwrap_or(i32::MAX)
+        crate::properties::millis(self.cluster.options.request_timeout / 10 * 9)
     }
 }
 

@@ -122,7 +122,8 @@ impl Config {
         Ok(())
     }
 
-    pub(super) fn check(&self) -> Result<(), ConfigError> {
+    /// Whether the settings agree with each other.
+    pub fn check(&self) -> Result<(), ConfigError> {
         let group = &self.group;
         let periods = [
             ("session.timeout.ms", group.session_timeout),

@@ -121,7 +121,8 @@ impl Config {
         self.idempotent.unwrap_or(self.acks == Acks::All)
     }
 
-    pub(super) fn check(&self) -> Result<(), ConfigError> {
+    /// Whether the settings agree with each other.
+    pub fn check(&self) -> Result<(), ConfigError> {
         check_durations(&[
             ("linger.ms", self.linger),
             ("max.block.ms", self.block_timeout),

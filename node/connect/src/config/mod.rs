@@ -1,0 +1,254 @@
+//! A worker's configuration, from Kafka Connect's properties file and overrides.
+
+mod keys;
+mod providers;
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use keys::keys;
+use millrace_client::admin::NewTopic;
+use millrace_client::{Bootstrap, Options};
+use millrace_data::config::{Parsed, Problems, Settings, items, under};
+use millrace_properties::Properties;
+pub(crate) use providers::{Providers, Resolved};
+
+use crate::Roots;
+use crate::spec::{Clients, Converters, Policy};
+
+/// An unknown key this close to a known one is taken for a slip.
+const SLIP_DISTANCE_MAX: usize = 2;
+/// For the topics of a worker that is part of `standalone`.
+const EMBEDDED_GROUP: &str = "millrace-connect";
+
+/// Names every key that is wrong, and where it was given.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct ConfigError(String);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Mode {
+    Distributed,
+    /// No group, and no topics of its own.
+    Alone,
+    /// No group. It makes its topics when it is given its first connector.
+    Embedded,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Listener {
+    /// Empty for every address.
+    pub(crate) host: String,
+    pub(crate) port: u16,
+}
+
+#[derive(Clone)]
+pub struct Config {
+    pub(crate) mode: Mode,
+    pub(crate) group: String,
+    pub(crate) bootstrap: Bootstrap,
+    pub(crate) options: Options,
+    pub(crate) listeners: Vec<Listener>,
+    pub(crate) http: Option<Listener>,
+    pub(crate) roots: Roots,
+    pub(crate) providers: Providers,
+    pub(crate) policy: Policy,
+    pub(crate) values: Parsed,
+    /// With their placeholders resolved.
+    pub(crate) settings: Settings,
+    pub(crate) ignored: Vec<String>,
+}
+
+impl Config {
+    pub fn new(properties: &Properties) -> Result<Self, ConfigError> {
+        Self::read(properties, false)
+    }
+
+    /// For a worker that shares its process with its only broker. It joins a group only if it is
+    /// given a `group.id`.
+    pub fn embedded(properties: &Properties) -> Result<Self, ConfigError> {
+        Self::read(properties, true)
+    }
+
+    fn read(properties: &Properties, is_embedded: bool) -> Result<Self, ConfigError> {
+        let given = properties.entries.iter().map(|(key, it)| (key.clone(), it.value.clone()));
+        Self::check(&given.collect(), is_embedded).map_err(|problems| {
+            let placed = problems.0.iter().map(|it| match properties.entries.get(&it.key) {
+                Some(entry) => format!("{}: {it}", entry.origin),
+                None => it.to_string(),
+            });
+            ConfigError(placed.collect::<Vec<_>>().join("; "))
+        })
+    }
+
+    fn check(raw: &Settings, is_embedded: bool) -> Result<Self, Problems> {
+        let roots = raw.get("file.roots").into_iter().flat_map(|list| items(list));
+        let roots = Roots::new(roots.map(PathBuf::from));
+        let providers = Providers::new(raw, roots.clone())?;
+        let Resolved { settings, secrets, problems } = providers.resolve(raw);
+        problems.or(())?;
+        let (values, mut problems) = Parsed::partly(&keys(), &settings);
+        let ignored = screen(&settings, &mut problems);
+        let group = values.text("group.id");
+        let mode = match (values.text("offset.storage.file.filename"), group) {
+            ("", "") if is_embedded => Mode::Embedded,
+            ("", _) => Mode::Distributed,
+            _ => Mode::Alone,
+        };
+        let mut listen = |key: &str, text: &str, scheme: &str| {
+            let expected =
+                || Problems::of(key, format!("expected {scheme}HOST:PORT, not '{text:.100}'"));
+            problems.absorb("", Listener::parse(text, scheme).ok_or_else(expected))
+        };
+        let listeners = values.list("listeners").into_iter();
+        let listeners = listeners.filter_map(|it| listen("listeners", it, "http://")).collect();
+        let http = values.get("http.listener").filter(|it| !it.is_empty());
+        let http = http.and_then(|it| listen("http.listener", it, ""));
+        contradictions(&values, mode, &mut problems);
+        let options = Options {
+            client_id: values.get("client.id").unwrap_or("connect-worker").into(),
+            request_timeout: millis(&values, "request.timeout.ms"),
+            ..Options::default()
+        };
+        let bootstrap = values.get("bootstrap.servers").and_then(|list| {
+            problems.absorb("", list.parse().map_err(|it| Problems::of("bootstrap.servers", it)))
+        });
+        let policy = problems.absorb("", Policy::new(&values));
+        problems.absorb("", Converters::new(&Settings::new(), &values, &settings));
+        problems.absorb("", Clients::check(&settings));
+        problems.0.iter_mut().for_each(|it| it.message = secrets.hide(&it.message));
+        let (Some(bootstrap), Some(policy)) = (bootstrap, policy) else { return Err(problems) };
+        let group = if group.is_empty() { EMBEDDED_GROUP } else { group }.to_owned();
+        problems.or(Self {
+            mode,
+            group,
+            bootstrap,
+            options,
+            listeners,
+            http,
+            roots,
+            providers,
+            policy,
+            values,
+            settings,
+            ignored,
+        })
+    }
+
+    pub fn plugin_path(&self) -> Vec<PathBuf> {
+        self.values.list("plugin.path").into_iter().map(PathBuf::from).collect()
+    }
+
+    pub fn logs_json(&self) -> bool {
+        self.values.text("log.format") == "json"
+    }
+
+    pub fn log_level(&self) -> tracing::Level {
+        self.values.text("log.level").parse().expect("it is one of the key's choices")
+    }
+
+    pub(crate) fn millis(&self, key: &str) -> Duration {
+        millis(&self.values, key)
+    }
+
+    /// How long a task may take to stop.
+    pub(crate) fn grace(&self) -> Duration {
+        self.millis("task.shutdown.graceful.timeout.ms")
+    }
+
+    pub(crate) fn is_exactly_once(&self) -> bool {
+        self.values.text("exactly.once.source.support") == "enabled"
+    }
+
+    /// Whether a leader shuts out the leaders and source tasks before it.
+    pub(crate) fn fences(&self) -> bool {
+        self.values.text("exactly.once.source.support") != "disabled"
+    }
+
+    /// `kind` is `config`, `offset` or `status`. Without a replication factor, it is up to three.
+    pub(crate) fn storage(&self, kind: &str) -> NewTopic {
+        let mut config = under(&self.settings, &format!("{kind}.storage."));
+        config.retain(|key, _| {
+            !["topic", "partitions", "replication.factor", "file.filename"].contains(&key.as_str())
+        });
+        config.insert("cleanup.policy".into(), "compact".into());
+        let value = |key: &str| self.values.get(&format!("{kind}.storage.{key}"));
+        let usual = format!("{}-{kind}{}", self.group, if kind == "status" { "" } else { "s" });
+        NewTopic {
+            name: value("topic").filter(|it| !it.is_empty()).map_or(usual, String::from),
+            partitions: value("partitions").unwrap_or("1").parse().ok(),
+            replication_factor: value("replication.factor").and_then(|it| it.parse().ok()),
+            config,
+        }
+    }
+}
+
+pub(crate) fn millis(values: &Parsed, key: &str) -> Duration {
+    Duration::from_millis(values.number(key).try_into().unwrap_or(0))
+}
+
+/// Returns the keys that mean nothing here.
+fn screen(settings: &Settings, problems: &mut Problems) -> Vec<String> {
+    let (known, mut ignored) = (keys(), Vec::new());
+    for (key, value) in settings {
+        let distance =
+            |name: &str| strsim::osa_distance(&format!("{key:.100}").to_lowercase(), name);
+        let nearest = known.iter().map(|it| &it.name).min_by_key(|name| distance(name));
+        match nearest.filter(|name| distance(name) <= SLIP_DISTANCE_MAX) {
+            Some(name) if name == key => {}
+            Some(name) => problems.add(key, format!("there is no such key; the nearest is {name}")),
+            None if keys::GUARDS.contains(&key.as_str()) && !value.is_empty() => {
+                problems.add(key, "it is not supported, and to ignore it would weaken security")
+            }
+            None if keys::PREFIXES.iter().any(|prefix| key.starts_with(prefix)) => {}
+            None => ignored.push(key.clone()),
+        }
+    }
+    ignored
+}
+
+fn contradictions(values: &Parsed, mode: Mode, problems: &mut Problems) {
+    let topics =
+        ["config", "offset", "status"].map(|it| values.get(&format!("{it}.storage.topic")));
+    let faults = [
+        (
+            mode == Mode::Distributed && values.text("group.id").is_empty(),
+            "group.id",
+            "it is required, unless offset.storage.file.filename makes the worker run alone",
+        ),
+        (
+            mode == Mode::Distributed && values.list("listeners").is_empty(),
+            "listeners",
+            "the workers of a group must be able to reach each other",
+        ),
+        (
+            mode == Mode::Alone && values.text("exactly.once.source.support") == "enabled",
+            "exactly.once.source.support",
+            "it needs offsets in a topic, not in offset.storage.file.filename",
+        ),
+        (
+            values.get("session.timeout.ms").is_some()
+                && values.number("heartbeat.interval.ms") * 2 > values.number("session.timeout.ms"),
+            "heartbeat.interval.ms",
+            "the most is half of session.timeout.ms",
+        ),
+        (
+            (0..3).any(|nth| topics[nth].is_some() && topics[nth] == topics[(nth + 1) % 3]),
+            "config.storage.topic",
+            "configs, offsets and statuses each need a topic of their own",
+        ),
+    ];
+    for (_, key, message) in faults.into_iter().filter(|&(is_at_fault, ..)| is_at_fault) {
+        problems.add(key, message);
+    }
+}
+
+impl Listener {
+    fn parse(text: &str, scheme: &str) -> Option<Self> {
+        let (given, address) = text.split_at_checked(scheme.len())?;
+        let (host, port) = address.trim_end_matches('/').rsplit_once(':')?;
+        let host = host.trim_matches(['[', ']']).to_owned();
+        let fits = given.eq_ignore_ascii_case(scheme) && !host.contains(['/', ' ']);
+        Some(Self { host, port: port.parse().ok().filter(|_| fits)? })
+    }
+}

@@ -1,0 +1,89 @@
+//! A connector as a user writes it: in a file, or in the body of a request.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use millrace_data::config::{Problems, Settings};
+use millrace_properties::{Properties, ReadError, read_text};
+use serde::Serialize;
+use serde_json::value::RawValue;
+
+/// Keys to set, and with `None` to remove.
+pub(crate) type Patch = BTreeMap<String, Option<String>>;
+type Object<'a> = BTreeMap<String, &'a RawValue>;
+
+#[derive(Debug, thiserror::Error)]
+pub enum DefinitionError {
+    #[error(transparent)]
+    Read(#[from] ReadError),
+    #[error("expected a JSON object: {0}")]
+    Json(#[from] serde_json::Error),
+    #[error(transparent)]
+    Values(#[from] Problems),
+    #[error("{0}: {1}")]
+    Within(String, Box<Self>),
+}
+
+/// It serialises as the body of `POST /connectors`.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct Definition {
+    pub name: String,
+    pub config: Settings,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub initial_state: Option<String>,
+}
+
+impl Definition {
+    /// Properties, or JSON as `POST /connectors` or `PUT /connectors/NAME/config` takes it.
+    pub fn read(path: &Path) -> Result<Self, DefinitionError> {
+        let text = read_text(path)?;
+        if text.trim_start().starts_with('{') || path.extension().is_some_and(|it| it == "json") {
+            let within = |it| DefinitionError::Within(path.display().to_string(), Box::new(it));
+            return Self::from_json(&text).map_err(within);
+        }
+        let mut properties = Properties::default();
+        properties.parse(&text, path)?;
+        Ok(Self::flat(properties.entries.into_iter().map(|(key, it)| (key, it.value)).collect()))
+    }
+
+    pub(crate) fn from_json(text: &str) -> Result<Self, DefinitionError> {
+        let mut object = object(text)?;
+        let Some(config) = object.remove("config") else { return Ok(Self::flat(settings(text)?)) };
+        object.retain(|key, _| key == "name" || key == "initial_state");
+        let (mut outer, inner) = (scalars(object)?, Self::flat(settings(config.get())?));
+        let name = outer.remove("name").flatten().map_or(inner.name, |name| name.trim().into());
+        Ok(Self { name, initial_state: outer.remove("initial_state").flatten(), ..inner })
+    }
+
+    fn flat(config: Settings) -> Self {
+        let name = config.get("name").map_or("", |name| name.trim()).into();
+        Self { name, config, initial_state: None }
+    }
+}
+
+fn object(text: &str) -> Result<Object<'_>, serde_json::Error> {
+    let object: Object<'_> = serde_json::from_str(text.trim_start_matches('\u{feff}'))?;
+    Ok(object.into_iter().map(|(key, value)| (key.trim().into(), value)).collect())
+}
+
+/// A number keeps its spelling.
+fn scalars(object: Object<'_>) -> Result<Patch, DefinitionError> {
+    let (mut patch, mut problems) = (Patch::new(), Problems::default());
+    for (key, value) in object {
+        match value.get().as_bytes() {
+            [b'[' | b'{', ..] => problems.add(&key, "expected a string, a number or a boolean"),
+            [b'"' | b'n', ..] => drop(patch.insert(key, serde_json::from_str(value.get())?)),
+            _ => drop(patch.insert(key, Some(value.get().into()))),
+        }
+    }
+    Ok(problems.or(patch)?)
+}
+
+pub(crate) fn patch(text: &str) -> Result<Patch, DefinitionError> {
+    scalars(object(text)?)
+}
+
+/// A null is the same as no key.
+pub(crate) fn settings(text: &str) -> Result<Settings, DefinitionError> {
+    Ok(patch(text)?.into_iter().filter_map(|(key, value)| Some((key, value?))).collect())
+}

@@ -1,0 +1,139 @@
+//! The endpoints of `http.listener`.
+
+use std::fmt;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::SystemTime;
+
+use axum::extract::{ConnectInfo, State};
+use axum::http::{HeaderMap, StatusCode};
+use axum::routing::{get, post};
+use axum::{Json, Router};
+use millrace_http::{is_local, metrics};
+use prometheus_client::collector::Collector;
+use prometheus_client::encoding::{DescriptorEncoder, EncodeMetric};
+use prometheus_client::metrics::MetricType;
+use prometheus_client::metrics::counter::ConstCounter;
+use prometheus_client::metrics::gauge::ConstGauge;
+use prometheus_client::registry::Registry;
+use serde_json::{Value, json};
+
+use crate::board::{Counts, Held};
+use crate::herder;
+use crate::store::{self, TaskId};
+use crate::worker::Worker;
+
+pub(crate) fn routes(worker: Arc<Worker>) -> Router {
+    let mut registry = Registry::with_prefix("millrace_connect");
+    registry.register_collector(Box::new(Metrics(worker.clone())));
+    let registry = Arc::new(registry);
+    Router::new()
+        .route("/healthz", get(async || "alive\n"))
+        .route("/readyz", get(ready))
+        .route("/status", get(status))
+        .route("/metrics", get(move || async move { metrics(&registry) }))
+        .route("/drain", post(drain))
+        .with_state(worker)
+}
+
+async fn ready(State(worker): State<Arc<Worker>>) -> (StatusCode, String) {
+    match worker.board.borrow().awaiting() {
+        None => (StatusCode::OK, "ready\n".into()),
+        Some(what) => (StatusCode::SERVICE_UNAVAILABLE, format!("waiting for {what}\n")),
+    }
+}
+
+async fn status(State(worker): State<Arc<Worker>>) -> Json<Value> {
+    let board = worker.board.borrow();
+    let task = |(id, held): (&TaskId, &Held)| {
+        let since =
+            held.since.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_millis()
+                as u64;
+        json!({"connector": id.connector, "task": id.task, "state": held.report.state, "since": since})
+    };
+    Json(json!({
+        "worker": worker.id,
+        "leader": board.standing.as_ref().map(|it| &it.leader),
+        "members": Vec::from_iter(board.standing.iter().flat_map(|it| &it.members)),
+        "awaiting": board.awaiting(),
+        "draining": board.is_draining,
+        "tasks": Vec::from_iter(board.held.iter().map(task)),
+    }))
+}
+
+async fn drain(
+    State(worker): State<Arc<Worker>>,
+    ConnectInfo(peer): ConnectInfo<SocketAddr>,
+    headers: HeaderMap,
+) -> (StatusCode, String) {
+    if !is_local(peer, &headers) {
+        return (
+            StatusCode::FORBIDDEN,
+            "a drain is accepted only from the worker's own machine\n".into(),
+        );
+    }
+    let id = &worker.id;
+    match herder::drain(&worker).await {
+        Ok(tasks) => (StatusCode::OK, format!("worker {id} is drained: {tasks} tasks given up\n")),
+        Err(error) => {
+            (StatusCode::SERVICE_UNAVAILABLE, format!("worker {id} could not hand over: {error}\n"))
+        }
+    }
+}
+
+struct Metrics(Arc<Worker>);
+
+impl fmt::Debug for Metrics {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Metrics")
+    }
+}
+
+impl Collector for Metrics {
+    fn encode(&self, mut encoder: DescriptorEncoder<'_>) -> fmt::Result {
+        use MetricType::{Counter, Gauge};
+        use store::State::*;
+        let board = self.0.board.borrow();
+        for (name, help, is_so) in [
+            (
+                "ready",
+                "1 while the worker is in its group, and not draining",
+                board.awaiting().is_none(),
+            ),
+            ("leader", "1 on the worker that leads its group", board.term.is_some()),
+        ] {
+            ConstGauge::new(i64::from(is_so))
+                .encode(encoder.encode_descriptor(name, help, None, Gauge)?)?;
+        }
+        let rebalances =
+            encoder.encode_descriptor("rebalances", "Rebalances taken part in", None, Counter)?;
+        ConstCounter::new(board.rebalances).encode(rebalances)?;
+        let mut tasks = encoder.encode_descriptor("tasks", "Tasks on this worker", None, Gauge)?;
+        for state in [Unassigned, Running, Paused, Failed, Restarting] {
+            let count = board.held.values().filter(|it| it.report.state == state).count() as i64;
+            ConstGauge::new(count)
+                .encode(tasks.encode_family(&[("state", format!("{state:?}"))])?)?;
+        }
+        type Pick = fn(&Counts) -> &AtomicU64;
+        let counters: [(_, _, Pick); 2] = [
+            ("task_records", "Records that a source has sent, or a sink has taken", |it| {
+                &it.records
+            }),
+            (
+                "task_errors",
+                "Records that could not be converted, transformed or delivered",
+                |it| &it.errors,
+            ),
+        ];
+        for (name, help, pick) in counters {
+            let mut family = encoder.encode_descriptor(name, help, None, Counter)?;
+            for (id, held) in &board.held {
+                let labels = [("connector", id.connector.clone()), ("task", id.task.to_string())];
+                ConstCounter::new(pick(&held.counts).load(Ordering::Relaxed))
+                    .encode(family.encode_family(&labels)?)?;
+            }
+        }
+        Ok(())
+    }
+}

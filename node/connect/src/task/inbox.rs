@@ -1,0 +1,156 @@
+//! Hands records to a sink task, and knows how far it has got.
+
+use millrace_client::{TopicPartition, consumer};
+use millrace_data::transform::Verdict;
+use tokio::time::Instant;
+
+use super::dead_letters::DeadLetters;
+use super::errors::{Retries, judge};
+use super::{End, Job};
+use crate::connector::{Positions, SinkRecord, SinkTask, Task};
+use crate::spec::{Chain, Converters, Fault};
+
+/// Of one put, as the records were read.
+const PUT_BYTES_MAX: usize = 1 << 20;
+
+pub(super) struct Inbox<'a> {
+    job: &'a Job,
+    pub(super) task: Box<dyn SinkTask>,
+    chain: Chain,
+    converters: Converters,
+    dead_letters: Option<DeadLetters<'a>>,
+    /// Those for the next put, and each as it was read.
+    records: Vec<SinkRecord>,
+    originals: Vec<consumer::Record>,
+    bytes: usize,
+    /// Where the next put leads, past the records that were dropped or skipped as well.
+    taken: Vec<(TopicPartition, i64)>,
+    given: Positions,
+    retries: Retries,
+}
+
+impl<'a> Inbox<'a> {
+    pub(super) async fn start(job: &'a Job) -> Result<Self, End> {
+        let (spec, config) = (&job.spec, &job.worker.config);
+        let dead_letters = DeadLetters::open(job).await?;
+        let started = spec.connector.start(&spec.context, &spec.settings, job.id.task, Vec::new());
+        let Task::Sink(task) = started.await? else {
+            return Err(End::Failed("the sink has started a source's task".into()));
+        };
+        Ok(Self {
+            job,
+            task,
+            chain: Chain::new(&spec.settings)?,
+            converters: Converters::new(&spec.settings, &config.values, &config.settings)?,
+            dead_letters,
+            records: Vec::new(),
+            originals: Vec::new(),
+            bytes: 0,
+            taken: Vec::new(),
+            given: Positions::new(),
+            retries: Retries::default(),
+        })
+    }
+
+    pub(super) fn is_full(&self) -> bool {
+        self.records.len() >= self.job.spec.clients.put_records_max || self.bytes >= PUT_BYTES_MAX
+    }
+
+    /// If it fails, the records before this one can still be put.
+    pub(super) async fn take(&mut self, read: consumer::Record) -> Result<(), End> {
+        let converted = self.converters.decode(&read).and_then(|mut record| {
+            Ok((self.chain.apply(&mut record)? == Verdict::Keep).then_some(record))
+        });
+        if let Err(fault) = &converted {
+            Box::pin(self.refuse(&read, fault)).await?;
+        }
+        match self.taken.last_mut() {
+            Some((last, next)) if last.partition == read.partition && last.topic == read.topic => {
+                *next = read.offset + 1
+            }
+            _ => self
+                .taken
+                .push((TopicPartition::new(read.topic.clone(), read.partition), read.offset + 1)),
+        }
+        let size = |part: &Option<bytes::Bytes>| part.as_ref().map_or(0, |it| it.len());
+        self.bytes += 1 + size(&read.key) + size(&read.value);
+        if let Ok(Some(record)) = converted {
+            let origin = TopicPartition::new(read.topic.clone(), read.partition);
+            self.records.push(SinkRecord { record, origin, offset: read.offset });
+            self.originals.push(read);
+        }
+        Ok(())
+    }
+
+    async fn refuse(&self, read: &consumer::Record, fault: &Fault) -> Result<(), End> {
+        let place = format!("offset {} of {}-{}", read.offset, read.topic, read.partition);
+        let verdict = judge(self.job, fault, &place);
+        if let Some(dead_letters) = &self.dead_letters {
+            dead_letters.send(read, fault).await?;
+            if verdict.is_err() {
+                dead_letters.flush().await?;
+            }
+        }
+        verdict
+    }
+
+    /// Returns when to call it again, if the task cannot take the records yet.
+    pub(super) async fn put(&mut self) -> Result<Option<Instant>, End> {
+        if !self.records.is_empty() {
+            let rejections = match self.task.put(&self.records).await {
+                Ok(rejections) => rejections,
+                Err(failure) => return self.retries.after(self.job, failure).map(Some),
+            };
+            self.job.count(self.records.len().saturating_sub(rejections.len()));
+            for rejection in rejections {
+                let stray =
+                    || End::Failed("the sink has refused a record that it was not given".into());
+                let read = self.originals.get(rejection.index).ok_or_else(stray)?;
+                let class = self.job.spec.connector.description().class.clone();
+                self.refuse(read, &Fault { stage: "TASK_PUT", class, message: rejection.message })
+                    .await?;
+            }
+        }
+        for (partition, next) in self.taken.drain(..) {
+            self.job.track(&partition.topic);
+            self.given.insert(partition, next);
+        }
+        self.records.clear();
+        self.originals.clear();
+        (self.bytes, self.retries) = Default::default();
+        Ok(None)
+    }
+
+    /// Returns what may be committed.
+    pub(super) async fn flush(&mut self) -> Result<Positions, End> {
+        if self.given.is_empty() {
+            return Ok(Positions::new());
+        }
+        let mut safe = match self.task.flush(&self.given).await {
+            Err(failure) if failure.is_retriable => {
+                tracing::warn!(
+                    cause = self.job.spec.context.hide(&failure.message),
+                    "the sink cannot flush yet"
+                );
+                return Ok(Positions::new());
+            }
+            outcome => outcome?,
+        };
+        if let Some(dead_letters) = &self.dead_letters {
+            dead_letters.flush().await?;
+        }
+        safe.retain(|partition, next| {
+            self.given.get(partition).is_some_and(|given| (0..=*given).contains(next))
+        });
+        Ok(safe)
+    }
+
+    pub(super) async fn release(&mut self, partitions: &[TopicPartition]) -> Result<(), End> {
+        let mut kept = self.records.iter().map(|it| !partitions.contains(&it.origin));
+        self.originals.retain(|_| kept.next() == Some(true));
+        self.records.retain(|it| !partitions.contains(&it.origin));
+        self.taken.retain(|(it, _)| !partitions.contains(it));
+        partitions.iter().for_each(|it| _ = self.given.remove(it));
+        Ok(self.task.release(partitions).await?)
+    }
+}

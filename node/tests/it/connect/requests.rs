@@ -1,0 +1,99 @@
+//! What the worker refuses: requests, and its own configuration.
+
+use millrace_testkit::http;
+
+use super::*;
+
+#[test]
+fn a_bad_config_gets_every_wrong_key_named_and_is_not_stored() {
+    let rig = Rig::start(&[("connect.connector.client.config.override.policy", "None")]);
+    let wrong = json!({
+        "tasks.max": "many", "errors.tolerance": "some", "key.converter": "io.confluent.connect.avro.AvroConverter",
+        "file": "/etc/hostname", "topics": "a b", "consumer.override.group.id": "g",
+        "transforms": "a,b", "transforms.a.type": "Nothing", "transforms.b.type": "HoistField$Key",
+    });
+    let (status, answer) =
+        rig.rest().call("PUT", "/connectors/a/config", with(rig.sink("t", "out"), wrong));
+    let lines = answer["message"].as_str().unwrap().lines().skip(1);
+    let mut keys: Vec<_> = lines.map(|line| line.split_once(':').unwrap().0).collect();
+    keys.sort();
+    let expected = "consumer.override.group.id errors.tolerance file key.converter tasks.max topics \
+                    transforms.a.type transforms.b.field";
+    assert_eq!((status, keys.join(" ").as_str()), (400, expected));
+    assert_eq!(rig.rest().get("/connectors"), json!([]));
+    assert_eq!(rig.run("topic list -o json").unwrap(), "[]\n");
+}
+
+#[test]
+fn a_name_stays_text_in_paths_and_metrics() {
+    let rig = Rig::start(&[]);
+    let mut worker = rig.worker();
+    worker.start();
+    let (name, path) = ("a/b \"é\"?-1", "/connectors/a%2Fb%20%22%C3%A9%22%3F-1");
+    let body = json!({"name": name, "config": rig.source("in", "t")}).to_string();
+    let created = http::send(worker.host().rest(), "POST", "/connectors/", &body).unwrap();
+    assert!(created.head.contains(&format!("location: {}", path.to_lowercase())), "{created:?}");
+    worker.rest().await_tasks(&path["/connectors/".len()..], 1, "RUNNING");
+    let metrics = http::get(worker.host().http(), "/metrics").unwrap().body;
+    assert!(
+        metrics.contains(r#"task_records_total{connector="a/b \"é\"?-1",task="0"} 0"#),
+        "{metrics}"
+    );
+}
+
+#[test]
+fn web_pages_forms_and_huge_or_broken_bodies_change_nothing() {
+    let rig = Rig::start(&[]);
+    let config = rig.source("in", "t").to_string();
+    let put = |headers: &str, body: &str| {
+        let rest = format!("{headers}Content-Length: {}\r\n\r\n{body}", body.len());
+        http::exchange(rig.broker.host().rest(), "PUT /connectors/a/config", &rest).unwrap().status
+    };
+    assert_eq!(put("Origin: http://example.com\r\n", &config), 403);
+    assert_eq!(put("Content-Type: text/plain\r\n", &config), 415);
+    assert_eq!(put("", &" ".repeat((1 << 20) + 1)), 413);
+    for broken in ["", "[]", &config[1..], r#"{"topic": {}}"#, &"[".repeat(100_000)] {
+        assert_eq!(put("", broken), 400, "{broken:.50}");
+    }
+    assert_eq!(rig.rest().get("/connectors"), json!([]));
+    assert_eq!(put("", &config), 201);
+}
+
+#[test]
+fn a_logger_is_turned_down_on_one_worker_or_on_all() {
+    let rig = Rig::start(&[]);
+    let mut workers = [rig.worker(), rig.worker()];
+    workers.iter_mut().for_each(Worker::start);
+    let [a, b] = workers.each_ref().map(Worker::rest);
+    let level = |rest: Rest| rest.get("/admin/loggers/millrace.connect")["level"].clone();
+    b.ask("PUT", "/admin/loggers/millrace?scope=cluster", json!({"level": "WARN"}));
+    until("both to follow", || level(a) == "WARN" && level(b) == "WARN");
+    a.ask("PUT", "/admin/loggers/org.apache.kafka.connect", json!({"level": "INFO"}));
+    a.configure(
+        "x",
+        json!({"connector.class": "Datagen", "kafka.topic": "t", "iterations": 1, "tasks.max": 2}),
+    );
+    a.await_tasks("x", 2, "RUNNING");
+    assert_eq!(
+        workers.each_ref().map(|it| it.log().contains("the task has started")),
+        [true, false]
+    );
+}
+
+#[test]
+fn a_worker_that_cannot_work_stops_with_one_line_that_says_why() {
+    let rig = Rig::start(&[]);
+    rig.run("topic create plain").unwrap();
+    rig.run("topic create wide -p 2 --set cleanup.policy=compact").unwrap();
+    let taken = format!("http://{}", rig.broker.host().rest());
+    for (key, value, culprit) in [
+        ("group.idd", "g", "the nearest is group.id"),
+        ("value.converter.schemas.enable", "perhaps", "value.converter.schemas.enable"),
+        ("security.protocol", "SASL_SSL", "security.protocol"),
+        ("listeners", &taken, "for listeners"),
+        ("offset.storage.topic", "plain", "topic plain must have cleanup.policy=compact"),
+        ("config.storage.topic", "wide", "topic wide must have one partition"),
+    ] {
+        assert_refused(rig.worker().set(key, value).command(), &[culprit]);
+    }
+}
