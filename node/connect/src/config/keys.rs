@@ -75,3 +75,49 @@ pub(super) fn keys() -> Vec<Key> {
         text("log.level", "The least that is logged.").one_of(&["error", "warn", "info", "debug", "trace"]).default("info"),
     ]
 }
+
+#[cfg(test)]
+mod tests {
+    use expect_test::expect_file;
+
+    use super::*;
+    use crate::connector::Direction;
+    use crate::spec::common;
+
+    fn table(title: &str, keys: &[Key]) -> String {
+        let row = |key: &Key| {
+            let default =
+                key.default.as_deref().map(|it| format!("`{}`", it.rsplit('.').next().unwrap()));
+            let default = default.unwrap_or(if key.is_required { "required" } else { "" }.into());
+            let choices = Some(key.choices.join("`, `")).filter(|it| !it.is_empty());
+            let choices = choices.map(|it| format!(" Takes `{it}`.")).unwrap_or_default();
+            format!(
+                "| `{}` | {default} | {}{choices} |\n",
+                key.name,
+                key.documentation.replace('*', "\\*")
+            )
+        };
+        let rows: String = keys.iter().map(row).collect();
+        format!("\n## {title}\n\n| key | default | meaning |\n| --- | --- | --- |\n{rows}")
+    }
+
+    #[test]
+    fn the_manual_lists_every_key() {
+        let shared = common(None);
+        let page = [
+            "<!-- Generated from the keys. UPDATE_EXPECT=1 cargo test -p millrace-connect writes it anew. -->\n\
+             # Worker and connector keys\n\n\
+             On a worker, `producer.`, `consumer.` and `admin.` come before the keys of its tasks' [clients](client.md), and\n\
+             `config.storage.`, `offset.storage.` and `status.storage.` before those of a topic that it makes. A connector has\n\
+             `producer.override.` and so on. A source makes its topics by `topic.creation.default.partitions`,\n\
+             `.replication.factor` and any topic key; a group of rules has its name in place of `default`, and the\n\
+             patterns `.include` and `.exclude`.\n"
+                .into(),
+            table("A worker", &keys()),
+            table("Every connector", &shared),
+            table("Every source", &common(Some(Direction::Source))[shared.len()..]),
+            table("Every sink", &common(Some(Direction::Sink))[shared.len()..]),
+        ];
+        expect_file!["../../../../docs/worker-keys.md"].assert_eq(&page.concat());
+    }
+}
