@@ -34,9 +34,14 @@ pub fn script(name: &str) -> Result<Command> {
     Ok(python)
 }
 
-/// Runs ruff and mypy.
+/// Runs ruff and mypy, on the example plugins too.
 pub fn check() -> Result<()> {
-    python()?.args(["-m", "ruff", "format", "--no-cache", "--diff"]).run()?;
-    python()?.args(["-m", "ruff", "check", "--no-cache"]).run()?;
-    python()?.args(["-m", "mypy", ".", "--cache-dir"]).arg(build::cache().join("mypy")).run()
+    let folders = [sources("python"), build::root().join("examples/plugins")];
+    for action in [&["format", "--diff"][..], &["check"]] {
+        let mut ruff = python()?;
+        ruff.args(["-m", "ruff"]).args(action).args(["--no-cache", "--config=pyproject.toml"]);
+        ruff.args(&folders).run()?;
+    }
+    let mut mypy = python()?;
+    mypy.args(["-m", "mypy", "--cache-dir"]).arg(build::cache().join("mypy")).args(&folders).run()
 }

@@ -4,6 +4,7 @@ mod administration;
 mod connect;
 mod groups;
 mod moves;
+mod plugins;
 mod records;
 mod streams;
 mod tools;

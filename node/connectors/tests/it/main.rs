@@ -3,4 +3,5 @@
 mod datagen;
 mod file_sink;
 mod file_source;
+mod plugin;
 mod rig;
