@@ -5,15 +5,19 @@
 
 mod driver;
 mod failover;
+mod handover;
 mod hardware;
 mod lag;
 mod latency;
+mod pipe;
+mod pipeline;
 mod producers;
 mod saturation;
 mod session;
 mod startup;
 mod table;
 mod throughput;
+mod worker;
 
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
@@ -36,6 +40,8 @@ const WORKLOADS: &[(&str, Workload)] = &[
     ("latency", latency::run),
     ("failover", failover::run),
     ("producers", producers::run),
+    ("pipeline", pipeline::run),
+    ("handover", handover::run),
     ("lag", lag::run),
     ("saturation", saturation::run),
 ];
