@@ -91,8 +91,17 @@ pub fn main_class(name: &str) -> Result<Command> {
 
 /// Kafka's distributed Connect worker. Its properties file is yet to come.
 pub fn connect_worker() -> Result<Command> {
+    connect("ConnectDistributed")
+}
+
+/// Kafka's Connect worker that runs alone. Its properties file is yet to come.
+pub fn lone_connect_worker() -> Result<Command> {
+    connect("ConnectStandalone")
+}
+
+fn connect(class: &str) -> Result<Command> {
     let mut java = command("java");
     java.arg("-cp").arg(jars("java/connect")?).arg(QUIET).args(QUICK_START);
-    java.arg("org.apache.kafka.connect.cli.ConnectDistributed");
+    java.arg(format!("org.apache.kafka.connect.cli.{class}"));
     Ok(java)
 }

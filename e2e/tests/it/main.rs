@@ -7,3 +7,4 @@ mod library;
 mod memory;
 mod produce;
 mod syncs;
+mod workers;

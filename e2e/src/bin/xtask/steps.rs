@@ -34,6 +34,7 @@ const STEPS: &[(&str, Step)] = &[
     ("clients", clients),
     ("differential", differential),
     ("library", library),
+    ("workers", workers),
     ("memory", memory),
     ("syncs", syncs),
     ("kubernetes", kubernetes),
@@ -115,6 +116,14 @@ fn library(session: &mut Session) -> Result<()> {
         .args(["--workspace", "--doc", "client.md"])
         .env("MILLRACE_BROKERS", broker.host().kafka().to_string());
     session.tally.run_tests(&mut examples)
+}
+
+fn workers(session: &mut Session) -> Result<()> {
+    tools::require(&[tools::KCAT])?;
+    java::compile()?;
+    java::connect_worker()?;
+    let mut test = session.end_to_end("workers")?;
+    session.tally.run_tests(&mut test)
 }
 
 fn memory(session: &mut Session) -> Result<()> {

@@ -3,7 +3,7 @@
 use axum::Json;
 use axum::extract::State;
 use bytes::Bytes;
-use millrace_data::config::{Class, Key, Kind, names};
+use millrace_data::config::{Class, Key, Kind, Parsed, names};
 use millrace_data::converter::{converters, header_converters};
 use millrace_data::transform::{predicates, transforms};
 use serde_json::{Value, json};
@@ -106,6 +106,8 @@ pub(super) async fn validate(State(worker): Shared, Names(class, _): Names, body
             problems.iter().filter(|it| it.key == key.name).map(|it| &it.message).collect();
         // As it was given, so never what a placeholder stands for.
         let value = raw.get(&key.name).or(key.default.as_ref());
+        let has_its_type = || Parsed::new(&[Key::new(&key.name, key.kind, "")], &raw).is_ok();
+        let value = value.filter(|_| errors.is_empty() || has_its_type());
         let value = value.map(|it| if key.kind == Kind::Password { "[hidden]" } else { it });
         json!({
             "definition": definition(key, Some(group), nth),
