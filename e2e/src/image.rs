@@ -1,19 +1,21 @@
-//! Writes container images of one layer, in the format of `docker save`, without a daemon.
+//! Writes container images in the format of `docker save`, without a daemon.
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
-use std::io::{BufWriter, Write};
+use std::io::{BufWriter, Read, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use serde_json::json;
-use tar::{Builder, EntryType, Header};
+use serde_json::{Value, json};
+use tar::{Archive, Builder, EntryType, Header};
 
 use crate::build::{self, Profile};
 use crate::process::Run;
 use crate::tools::{self, Missing, command};
 
 const USER: &str = "65532:65532";
+const MANIFEST: &str = "manifest.json";
+const CONFIG: &str = "config.json";
 
 /// The product: the same contents as the Dockerfile's.
 pub fn product(profile: Profile, tag: &str, out: &Path) -> Result<()> {
@@ -57,6 +59,24 @@ pub fn of_programs(programs: &[&str], tag: &str, out: &Path) -> Result<()> {
     layer.save(tag, &["/usr/local/bin/busybox", "sleep", "2147483647"], out)
 }
 
+/// The image in the archive `base` with a further layer, as `FROM` and `COPY` would make it.
+/// Each of the `programs` is a file here, and its path there.
+pub fn derived(base: &Path, programs: &[(&Path, &str)], tag: &str, out: &Path) -> Result<()> {
+    let mut layer = Layer::default();
+    programs.iter().try_for_each(|(from, to)| layer.copy(from, to, 0o755))?;
+    let (mut config, mut layers) = (Value::Null, Vec::new());
+    for entry in Archive::new(File::open(base)?).entries()? {
+        let (mut entry, mut contents) = (entry?, Vec::new());
+        entry.read_to_end(&mut contents)?;
+        match &*entry.path()?.to_string_lossy() {
+            MANIFEST => {}
+            CONFIG => config = serde_json::from_slice(&contents)?,
+            _ => layers.push(contents),
+        }
+    }
+    layer.save_over(layers, config, tag, out)
+}
+
 fn check_tag(tag: &str) -> Result<()> {
     let legal = |c: char| c.is_ascii_alphanumeric() || "._-/:".contains(c);
     let named = tag
@@ -88,6 +108,27 @@ impl Layer {
     }
 
     fn save(self, tag: &str, entrypoint: &[&str], out: &Path) -> Result<()> {
+        let config = json!({
+            "architecture": match std::env::consts::ARCH {
+                "x86_64" => "amd64",
+                "aarch64" => "arm64",
+                other => other,
+            },
+            "os": "linux",
+            "config": {"User": USER, "Entrypoint": entrypoint, "Env": ["PATH=/usr/local/bin"]},
+            "rootfs": {"type": "layers", "diff_ids": []},
+        });
+        self.save_over(Vec::new(), config, tag, out)
+    }
+
+    /// `config` describes the image that the `layers` below this one make up.
+    fn save_over(
+        self,
+        mut layers: Vec<Vec<u8>>,
+        mut config: Value,
+        tag: &str,
+        out: &Path,
+    ) -> Result<()> {
         let mut layer = Builder::new(Vec::new());
         for (path, file) in self.0 {
             match file {
@@ -98,26 +139,20 @@ impl Layer {
             }
         }
         let layer = layer.into_inner()?;
-        let config = json!({
-            "architecture": match std::env::consts::ARCH {
-                "x86_64" => "amd64",
-                "aarch64" => "arm64",
-                other => other,
-            },
-            "os": "linux",
-            "config": {"User": USER, "Entrypoint": entrypoint, "Env": ["PATH=/usr/local/bin"]},
-            "rootfs": {"type": "layers", "diff_ids": [format!("sha256:{}", sha256(&layer)?)]},
-        });
-        let manifest =
-            json!([{"Config": "config.json", "RepoTags": [tag], "Layers": ["layer.tar"]}]);
+        let digests =
+            config["rootfs"]["diff_ids"].as_array_mut().context("the base has no config")?;
+        digests.push(format!("sha256:{}", sha256(&layer)?).into());
+        layers.push(layer);
+        let names: Vec<_> = (0..layers.len()).map(|nth| format!("layer-{nth}.tar")).collect();
+        let manifest = json!([{"Config": CONFIG, "RepoTags": [tag], "Layers": names}]);
 
         let file = File::create(out).with_context(|| format!("cannot write {}", out.display()))?;
         let mut archive = Builder::new(BufWriter::new(file));
-        for (name, contents) in [
-            ("manifest.json", manifest.to_string().into_bytes()),
-            ("config.json", config.to_string().into_bytes()),
-            ("layer.tar", layer),
-        ] {
+        let notes = [(MANIFEST, manifest), (CONFIG, config)]
+            .map(|(name, it)| (name, it.to_string().into_bytes()));
+        for (name, contents) in
+            notes.into_iter().chain(names.iter().map(String::as_str).zip(layers))
+        {
             append(&mut archive, Path::new(name), EntryType::Regular, 0o644, &contents)?;
         }
         Ok(archive.into_inner()?.flush()?)

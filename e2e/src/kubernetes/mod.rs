@@ -10,6 +10,9 @@ pub use provider::{Choice, Kubernetes};
 pub const IMAGE_REPOSITORY: &str = "localhost/millrace";
 pub const IMAGE_TAG: &str = "test";
 
+/// The product's image with the plugin `Greeter`, which is a shell script, and busybox to run it.
+pub const PLUGIN_IMAGE: &str = "localhost/millrace-greeter:test";
+
 /// kcat and busybox, for pods that play a user's application.
 pub const TOOLS_IMAGE: &str = "localhost/millrace-tools:test";
 

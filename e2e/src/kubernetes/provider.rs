@@ -7,14 +7,15 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 
-use super::{CONTEXT_VARIABLE, IMAGE_REPOSITORY, IMAGE_TAG, TOOLS_IMAGE};
+use super::{CONTEXT_VARIABLE, IMAGE_REPOSITORY, IMAGE_TAG, PLUGIN_IMAGE, TOOLS_IMAGE};
 use crate::build::{self, Profile};
 use crate::image;
 use crate::process::Run;
 use crate::tools::{self, Missing, Tool, command};
 
+const PRODUCT_ARCHIVE: &str = "millrace.tar";
 const LAB_NODES: &str = "3";
 const LAB_PAUSE_IMAGE: &str = "localhost/millrace-pause:test";
 const LAB_TOOLS: &[Tool] = &[
@@ -77,7 +78,7 @@ impl Kubernetes {
         let turn = tools::lock(name)?;
         let folder = build::cache().join(name);
         fs::create_dir_all(&folder)?;
-        let (product, clients) = (folder.join("millrace.tar"), folder.join("tools.tar"));
+        let (product, clients) = (folder.join(PRODUCT_ARCHIVE), folder.join("tools.tar"));
         image::product(profile, &format!("{IMAGE_REPOSITORY}:{IMAGE_TAG}"), &product)?;
         image::of_programs(&["kcat"], TOOLS_IMAGE, &clients)?;
 
@@ -129,6 +130,17 @@ impl Kubernetes {
         image::of_programs(&[], LAB_PAUSE_IMAGE, &pause)?;
         lab.load(&pause)?;
         Ok(lab)
+    }
+
+    /// Adds [`PLUGIN_IMAGE`] to the images of the Kubernetes that was started under `name`.
+    pub fn load_plugin_image(&self, name: &str) -> Result<()> {
+        let folder = build::cache().join(name);
+        let busybox = tools::find("busybox").context("busybox is not installed")?;
+        let script = build::root().join("e2e/clients/sh/greeter.sh");
+        let programs = [(&*busybox, "/usr/local/bin/busybox"), (&*script, "/plugins/greeter")];
+        let archive = folder.join("plugin.tar");
+        image::derived(&folder.join(PRODUCT_ARCHIVE), &programs, PLUGIN_IMAGE, &archive)?;
+        self.load(&archive)
     }
 
     fn load(&self, archive: &Path) -> Result<()> {

@@ -75,7 +75,10 @@ async fn drain(
     }
     let id = &worker.id;
     match herder::drain(&worker).await {
-        Ok(tasks) => (StatusCode::OK, format!("worker {id} is drained: {tasks} tasks given up\n")),
+        Ok(tasks) => {
+            tracing::info!(tasks, "handed over its tasks for a drain");
+            (StatusCode::OK, format!("worker {id} is drained: {tasks} tasks given up\n"))
+        }
         Err(error) => {
             (StatusCode::SERVICE_UNAVAILABLE, format!("worker {id} could not hand over: {error}\n"))
         }

@@ -170,7 +170,10 @@ async fn herd(
     let outcome = tokio::select! {
         error = &mut herder => return Err(error),
         Err(error) = applied => Err(error),
-        () = stop => Ok(()),
+        () = stop => {
+            tracing::info!(tasks = worker.board.borrow().held.len(), "asked to stop");
+            Ok(())
+        }
     };
     tokio::select! {
         error = herder => return Err(error),

@@ -143,10 +143,12 @@ fn syncs(session: &mut Session) -> Result<()> {
 }
 
 fn kubernetes(session: &mut Session) -> Result<()> {
+    const NAME: &str = "millrace-test";
     // apt cannot fetch it later, from inside the lab.
     tools::package_index()?;
     let mut test = session.end_to_end("kubernetes")?;
-    let kubernetes = Kubernetes::start("millrace-test", &session.choice, Profile::Dev)?;
+    let kubernetes = Kubernetes::start(NAME, &session.choice, Profile::Dev)?;
+    kubernetes.load_plugin_image(NAME)?;
     session.tally.run_tests(&mut kubernetes.enter(test.arg(MANY_TEST_THREADS)))
 }
 

@@ -2,9 +2,12 @@
 
 mod clusters;
 mod connect;
+mod connectors;
 mod main_job;
 mod operator;
 mod refusals;
 mod replication;
 mod sandbox;
+mod scaling;
 mod topics;
+mod workers;

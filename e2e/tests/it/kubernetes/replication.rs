@@ -1,6 +1,6 @@
 //! Three brokers lose each pod in turn, and a producer never notices.
 
-use std::io::{BufRead, BufReader, Write};
+use std::io::Write;
 use std::process::{Child, Stdio};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread::JoinHandle;
@@ -30,7 +30,8 @@ fn each_pod_hands_over_in_prestop_and_no_send_fails() -> Result<()> {
         for id in 0..BROKERS {
             await_even_leaders(sandbox)?;
             await_writes(sandbox)?;
-            let log = delete_and_read_log(sandbox, &format!("pod/demo-broker-{id}"))?;
+            let pod = format!("pod/demo-broker-{id}");
+            let log = sandbox.log_to_the_end(&pod, || sandbox.delete(&pod))?;
             // The kubelet asks a process to stop when its preStop hook has ended.
             let (in_prestop, after) =
                 log.split_once("asked to stop").with_context(|| log.clone())?;
@@ -73,21 +74,6 @@ fn await_writes(sandbox: &Sandbox) -> Result<()> {
         ensure!(ends()?.iter().all(|end| !before.contains(end)), "some are still {before:?}");
         Ok(())
     })
-}
-
-fn delete_and_read_log(sandbox: &Sandbox, pod: &str) -> Result<String> {
-    let mut follow =
-        sandbox.kubectl(&format!("logs --follow {pod}")).stdout(Stdio::piped()).spawn()?;
-    let mut lines = BufReader::new(follow.stdout.take().context("no output")?).lines();
-    // The stream is attached once it has given a line.
-    lines.next().context("the log is empty")??;
-    let deleted = sandbox.delete(pod);
-    if deleted.is_err() {
-        follow.kill()?;
-    }
-    let log = lines.map(|line| Ok(line? + "\n")).collect();
-    follow.wait()?;
-    deleted.and(log)
 }
 
 fn check_once_and_in_order(sandbox: &Sandbox, sent: usize) -> Result<()> {

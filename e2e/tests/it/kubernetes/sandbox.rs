@@ -100,7 +100,13 @@ impl Sandbox {
 
     /// Asks something such as `pods/NAME:PORT`, by way of the API server.
     pub(super) fn http_get(&self, server: &str, path: &str) -> Result<String> {
-        self.ask(&format!("get --raw /api/v1/namespaces/{}/{server}/proxy{path}", self.name)).read()
+        self.http("get", server, path)
+    }
+
+    /// The same with a `verb` of kubectl's that needs no body.
+    pub(super) fn http(&self, verb: &str, server: &str, path: &str) -> Result<String> {
+        self.ask(&format!("{verb} --raw /api/v1/namespaces/{}/{server}/proxy{path}", self.name))
+            .read()
     }
 
     /// Runs busybox in a pod's container `tools`.
@@ -122,6 +128,26 @@ impl Sandbox {
             ensure!(all.as_array().into_iter().flatten().any(is_back), "its pod has {all}");
             Ok(())
         })
+    }
+
+    /// The whole log of a pod. `end` returns once the pod has gone.
+    pub(super) fn log_to_the_end(
+        &self,
+        pod: &str,
+        end: impl FnOnce() -> Result<()>,
+    ) -> Result<String> {
+        let mut follow =
+            self.kubectl(&format!("logs --follow {pod}")).stdout(Stdio::piped()).spawn()?;
+        let mut lines = BufReader::new(follow.stdout.take().context("no output")?).lines();
+        // The stream is attached once it has given a line.
+        lines.next().context("the log is empty")??;
+        let ended = end();
+        if ended.is_err() {
+            follow.kill()?;
+        }
+        let log = lines.map(|line| Ok(line? + "\n")).collect();
+        follow.wait()?;
+        ended.and(log)
     }
 
     /// The sum of an operator's metrics whose lines start with `prefix`.
