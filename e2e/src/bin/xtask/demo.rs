@@ -6,6 +6,7 @@ use anyhow::{Result, ensure};
 use millrace_e2e::build::Profile;
 use millrace_e2e::kubernetes::{Choice, Kubernetes, Namespace, TOOLS_POD};
 use millrace_e2e::process::Run;
+use millrace_e2e::wait;
 
 const NAME: &str = "millrace-demo";
 const RECORDS: &str = "first order\nsecond order\nthird order\n";
@@ -29,7 +30,9 @@ pub(crate) fn run(choice: &Choice) -> Result<()> {
     println!("  echo 'my order' | k exec -i {kcat} -P");
     println!("  k delete pod demo-broker-0 && k get millrace");
     println!("  k exec {kcat} -C -e");
-    println!("  k patch topic.millrace.dev orders --type=merge -p 'spec: {{partitions: 12}}'\n");
+    println!("  k patch topic.millrace.dev orders --type=merge -p 'spec: {{partitions: 12}}'");
+    println!("  k scale connectworker pipes --replicas=2");
+    println!("  k get connector numbers -o jsonpath={{.status.tasks}}\n");
     if choice.context.is_some() {
         println!("To remove it all: k delete namespace {NAME}; the CRDs stay.");
     } else {
@@ -54,5 +57,26 @@ fn show(namespace: &Namespace) -> Result<()> {
     let read = String::from_utf8(namespace.kcat("-C -t orders -p 0 -e", &[])?)?;
     print!("{read}");
     ensure!(read.ends_with(RECORDS), "those are not the records that were sent");
+
+    println!("==> Applying examples/worker.yaml and examples/connector.yaml");
+    namespace.ask("apply -f examples/worker.yaml -f examples/connector.yaml").run()?;
+    namespace.await_ready("mrw/pipes")?;
+    namespace.await_ready("mrcn/numbers")?;
+    namespace.ask("get connectworkers,connectors").run()?;
+
+    println!("==> Reading what the connector writes");
+    let read = wait::until("its topic", || namespace.kcat("-C -t numbers -c 5 -K =", &[]))?;
+    print!("{}", String::from_utf8(read)?);
+
+    println!("==> Scaling to three workers and six tasks");
+    namespace.ask("scale connectworker pipes --replicas=3").run()?;
+    namespace.await_ready("mrw/pipes")?;
+    namespace.ask("scale connector numbers --replicas=6").run()?;
+    let tasks = wait::until("six running tasks", || {
+        let mut status = namespace.get("mrcn/numbers")?["status"].take();
+        ensure!(status["runningTasks"] == 6, "it says {status}");
+        Ok(status["tasks"].take())
+    })?;
+    tasks.as_array().into_iter().flatten().for_each(|task| println!("{task}"));
     Ok(())
 }
