@@ -31,7 +31,7 @@ pub(crate) enum Next {
     Resync,
     /// Soon: it waits for something that no watch shows.
     Poll,
-    /// After a delay that grows with each failure in a row.
+    /// After a delay that grows with each failure in a row, up to that of [`Self::Resync`].
     BackOff,
 }
 
@@ -71,7 +71,7 @@ impl<K: Namespaced> Driver<K> {
                 Next::Poll => ("waiting", POLL_PERIOD),
                 Next::BackOff => {
                     failures.lock().insert(key, failed.saturating_add(1));
-                    ("failed", backoff(failed))
+                    ("failed", backoff(failed).min(self.resync))
                 }
             };
             metrics.count_pass(&K::kind(&()), outcome);
@@ -137,7 +137,7 @@ mod tests {
 
         let passes = passes.lock();
         assert_eq!(passes["hangs"], [0, 30]);
-        assert_eq!(passes["fails"], [0, 0, 0, 1, 3, 7, 15, 31]);
+        assert_eq!(passes["fails"], [0, 0, 0, 1, 3, 7, 15, 25]);
         assert_eq!(passes["works"], [0, 10, 20, 30]);
     }
 }
