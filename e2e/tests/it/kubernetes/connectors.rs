@@ -111,12 +111,13 @@ fn fail_and_mend(sandbox: &Sandbox) -> Result<()> {
         "print",
         "class: FileStreamSink, autoRestart: {maxRestarts: 2}, config: {topics: text}",
     )?;
-    wait::until("the restarts to run out", || {
-        let message = sandbox.await_reason("mrcn/print", "TaskFailed")?;
-        ensure!(message.contains("maxRestarts (2) is reached"), "{message}");
-        Ok(())
+    let status = wait::until("the restarts to run out", || {
+        let status = sandbox.get("mrcn/print")?["status"].take();
+        let ready = &status["conditions"][0];
+        let is_over = ready["message"].to_string().contains("maxRestarts (2) is reached");
+        ensure!(ready["reason"] == "TaskFailed" && is_over, "it says {ready}");
+        Ok(status)
     })?;
-    let status = sandbox.get("mrcn/print")?["status"].take();
     let task = &status["tasks"][0];
     assert_eq!(status["autoRestart"]["count"], 2);
     assert_eq!([&task["state"], &task["worker"]], ["Failed", "pipes-worker-0"]);

@@ -12,6 +12,8 @@ use tempfile::TempDir;
 use super::worker::{GROUP, Worker};
 use super::{broker, committed};
 
+const BRISK: &str = "offset.flush.interval.ms=200\nscheduled.rebalance.max.delay.ms=0";
+
 /// Runs a worker of each system in turn, on a file that grows only while none of them runs.
 /// `prepare` is told the turn, from 0. The topic must then hold each line once.
 fn take_turns(
@@ -20,8 +22,7 @@ fn take_turns(
     properties: &str,
     prepare: impl Fn(&Worker, usize) -> Result<()>,
 ) -> Result<()> {
-    let properties =
-        format!("{properties}\noffset.flush.interval.ms=200\nfile.roots={}", folder.display());
+    let properties = format!("{properties}\n{BRISK}\nfile.roots={}", folder.display());
     let mut file = OpenOptions::new().create(true).append(true).open(folder.join("source"))?;
     let mut lines = Vec::new();
     for (turn, system) in [System::Kafka, System::Millrace, System::Kafka].into_iter().enumerate() {
