@@ -29,6 +29,7 @@ fn broker(system: System) -> Result<Cluster> {
 fn committed(cluster: &Cluster, topic: &str, part: &str) -> Result<Vec<String>> {
     let mut kcat = tools::command("kcat");
     kcat.args(["-C", "-e", "-b", &cluster.servers(None), "-t", topic, "-f", &format!("{part}\n")]);
-    kcat.args(["-X", "isolation.level=read_committed", "-X", "fetch.wait.max.ms=50"]);
+    // It ends at the first empty fetch, which on a busy topic comes only if the broker does not wait.
+    kcat.args(["-X", "isolation.level=read_committed", "-X", "fetch.wait.max.ms=1"]);
     Ok(kcat.read()?.lines().map(Into::into).collect())
 }
