@@ -47,8 +47,11 @@ impl Secrets {
 
     /// Puts the placeholders back into a setting that a connector has made.
     pub(crate) fn restore(&self, text: &str) -> String {
-        let long = self.0.iter().filter(|(value, _)| value.chars().count() >= CHARS_MIN);
-        let first = long
+        // Connectors trim their settings.
+        let forms =
+            self.0.iter().flat_map(|(value, it)| [(value.as_str(), it), (value.trim(), it)]);
+        let first = forms
+            .filter(|(value, _)| value.chars().count() >= CHARS_MIN)
             .filter_map(|(value, placeholder)| Some((text.find(value)?, value, placeholder)))
             .min_by_key(|&(at, ..)| at);
         first.map_or(text.into(), |(at, value, placeholder)| {
@@ -84,5 +87,11 @@ mod tests {
         let found = [("hunter2", "${env:user}"), ("user", "${env:b}"), ("1", "${env:c}")];
         let secrets = Secrets::new(found.map(|(a, b)| (a.into(), b.into())).into());
         assert_eq!(secrets.restore("user:hunter2@1"), "${env:b}:${env:user}@1");
+    }
+
+    #[test]
+    fn a_value_that_a_connector_has_trimmed_is_put_back_too() {
+        let secrets = Secrets::new(vec![(" hunter2 ".into(), "${env:a}".into())]);
+        assert_eq!(secrets.restore("hunter2, hunter2 ,"), "${env:a},${env:a},");
     }
 }

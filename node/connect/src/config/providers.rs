@@ -138,7 +138,9 @@ impl Provider {
                 file.parse(&text, path.as_ref()).map_err(|_| "it is no properties file")?;
                 Ok(file.entries.remove(key).ok_or("the file has no such key")?.value)
             }
-            Self::Directory(allowed) => read(&Path::new(path).join(plain(key)?), roots, allowed),
+            Self::Directory(allowed) => {
+                read(&Path::new(path).join(plain(key)?), roots, allowed).map(without_last_line_end)
+            }
             Self::Env(allowed) => {
                 if allowed.as_ref().is_some_and(|allowed| !allowed.is_match(key)) {
                     return Err("the provider's allowlist.pattern does not match it".into());
@@ -152,7 +154,9 @@ impl Provider {
                 }
                 let file = folder.join(plain(name)?).join(plain(key)?);
                 match file.exists() {
-                    true => read(&file, &Roots::new([folder.clone()]), &None),
+                    true => {
+                        read(&file, &Roots::new([folder.clone()]), &None).map(without_last_line_end)
+                    }
                     false => Err("the worker has no such Secret, or it has no such key".into()),
                 }
             }
@@ -175,6 +179,12 @@ fn read(path: &Path, roots: &Roots, allowed: &Option<Roots>) -> Result<String, S
     text_of(file).map_err(|error| error.to_string())
 }
 
+/// An editor or `echo` ends a file with a line break, which is no part of a password.
+fn without_last_line_end(text: String) -> String {
+    let line = text.strip_suffix('\n').map(|it| it.strip_suffix('\r').unwrap_or(it));
+    line.unwrap_or(&text).into()
+}
+
 #[cfg(test)]
 mod tests {
     use std::fs;
@@ -189,8 +199,8 @@ mod tests {
         let at = top.path().to_str().unwrap();
         for (file, text) in [
             ("in/db.properties", "\u{feff}password = s3cret \r\n"),
-            ("in/token", "t0ken"),
-            ("mounted/shop/user", "shopper"),
+            ("in/token", "t0ken\r\n"),
+            ("mounted/shop/user", "shopper\n"),
             ("out", "a=b"),
         ] {
             fs::create_dir_all(top.path().join(file).parent().unwrap()).unwrap();
