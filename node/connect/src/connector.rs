@@ -30,7 +30,7 @@ pub struct SourceOffset {
 #[error("{message}")]
 pub struct Failure {
     pub message: String,
-    /// Whether the same call may succeed later. It is made again only for `poll` and `put`.
+    /// Whether the same call may succeed later. Only `poll`, `put` and `flush` are made again.
     pub is_retriable: bool,
 }
 
@@ -141,11 +141,12 @@ pub struct Batch {
 
 #[async_trait]
 pub trait SourceTask: Send {
-    /// Waits for records, about 1 MiB at most. It is cancelled only before `stop`, and what it had
-    /// taken by then is read again from the offsets. The batch may be empty.
+    /// Waits for records, about 1 MiB at most. It is cancelled only for a last `committed` and
+    /// `stop`, and what it had taken by then is read again from the offsets. The batch may be empty.
     async fn poll(&mut self) -> Result<Batch, Failure>;
 
-    /// These offsets are stored. It is called between polls, and before `stop`.
+    /// These offsets are stored. It is called between polls, and before `stop`. So a source that
+    /// acknowledges to its origin here must return empty batches while it is idle.
     async fn committed(&mut self, _: &[SourceOffset]) -> Result<(), Failure> {
         Ok(())
     }
@@ -182,11 +183,17 @@ pub trait SinkTask: Send {
 
     /// Makes what it has been given durable, and returns the positions that may be committed:
     /// `given`, or lower ones. It is called on a timer, before partitions go, and before `stop`.
+    /// After a retriable failure it may be given more records before it is called again.
     async fn flush(&mut self, given: &Positions) -> Result<Positions, Failure>;
 
     /// These partitions are no longer the task's. What it has not flushed of them will come again.
     async fn release(&mut self, _: &[TopicPartition]) -> Result<(), Failure> {
         Ok(())
+    }
+
+    /// Returns if the task breaks between calls, which fails it. It is cancelled for each call.
+    async fn broken(&mut self) -> Failure {
+        std::future::pending().await
     }
 
     /// A task that is cut off or has failed is dropped without this.

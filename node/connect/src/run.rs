@@ -33,6 +33,10 @@ pub enum RunError {
     #[error("cannot join the workers' group: {0}")]
     Group(millrace_client::Error),
     #[error(
+        "session.timeout.ms: the brokers take only those from their group.min.session.timeout.ms to their group.max.session.timeout.ms"
+    )]
+    SessionTimeout,
+    #[error(
         "another worker has joined as {0}; each needs its own rest.advertised.host.name or port"
     )]
     Displaced(String),

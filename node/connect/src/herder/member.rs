@@ -103,6 +103,7 @@ pub(super) async fn run(worker: &Worker) -> RunError {
         let Err(error) = generation(worker, &mut membership, &mut assignor).await else { continue };
         let obstacle = match error.code() {
             Some(ErrorCode::FENCED_INSTANCE_ID) => return RunError::Displaced(worker.id.clone()),
+            Some(ErrorCode::INVALID_SESSION_TIMEOUT) => return RunError::SessionTimeout,
             Some(ErrorCode::INCONSISTENT_GROUP_PROTOCOL) => {
                 format!(
                     "the members of group {} to leave, as they are no Millrace workers",

@@ -91,7 +91,7 @@ pub(super) async fn reset(State(worker): Shared, Names(name, _): Names) -> Reply
 }
 
 fn stopped(worker: &Worker, name: &str) -> Reply<Stored> {
-    let need = "the connector must be STOPPED before its offsets can change: use PUT /connectors/NAME/stop";
+    let need = "the connector must be STOPPED before its offsets can change: use PUT /connectors/NAME/stop, or `millrace connector stop NAME`";
     Some(view::stored(worker, name)?)
         .filter(|it| it.target == Target::Stopped)
         .ok_or_else(|| Refusal::bad(need))

@@ -7,11 +7,20 @@ use tokio::time::Instant;
 use super::dead_letters::DeadLetters;
 use super::errors::{Retries, judge};
 use super::{End, Job};
-use crate::connector::{Positions, SinkRecord, SinkTask, Task};
+use crate::connector::{Positions, Rejection, SinkRecord, SinkTask, Task};
 use crate::spec::{Chain, Converters, Fault};
 
 /// Of one put, as the records were read.
 const PUT_BYTES_MAX: usize = 1 << 20;
+
+/// How a put has gone. After each of these, the task can still flush.
+pub(super) enum Put {
+    Done,
+    /// The task cannot take the records yet.
+    Again(Instant),
+    /// It has rejected a record that may not be skipped. Those before it count as given.
+    Halted(End),
+}
 
 pub(super) struct Inbox<'a> {
     job: &'a Job,
@@ -27,6 +36,9 @@ pub(super) struct Inbox<'a> {
     taken: Vec<(TopicPartition, i64)>,
     given: Positions,
     retries: Retries,
+    flush_retries: Retries,
+    /// Set while the last flush has failed.
+    pub(super) flush_again_at: Option<Instant>,
 }
 
 impl<'a> Inbox<'a> {
@@ -49,6 +61,8 @@ impl<'a> Inbox<'a> {
             taken: Vec::new(),
             given: Positions::new(),
             retries: Retries::default(),
+            flush_retries: Retries::default(),
+            flush_again_at: None,
         })
     }
 
@@ -94,21 +108,26 @@ impl<'a> Inbox<'a> {
         verdict
     }
 
-    /// Returns when to call it again, if the task cannot take the records yet.
-    pub(super) async fn put(&mut self) -> Result<Option<Instant>, End> {
+    pub(super) async fn put(&mut self) -> Result<Put, End> {
         if !self.records.is_empty() {
-            let rejections = match self.task.put(&self.records).await {
+            let mut rejections = match self.task.put(&self.records).await {
                 Ok(rejections) => rejections,
-                Err(failure) => return self.retries.after(self.job, failure).map(Some),
+                Err(failure) => return self.retries.after(self.job, failure).map(Put::Again),
             };
             self.job.count(self.records.len().saturating_sub(rejections.len()));
-            for rejection in rejections {
+            rejections.sort_by_key(|it| it.index);
+            for Rejection { index, message } in rejections {
                 let stray =
                     || End::Failed("the sink has refused a record that it was not given".into());
-                let read = self.originals.get(rejection.index).ok_or_else(stray)?;
+                let read = self.originals.get(index).ok_or_else(stray)?;
                 let class = self.job.spec.connector.description().class.clone();
-                self.refuse(read, &Fault { stage: "TASK_PUT", class, message: rejection.message })
-                    .await?;
+                let fault = Fault { stage: "TASK_PUT", class, message };
+                if let Err(end) = self.refuse(read, &fault).await {
+                    for (nth, it) in self.records[..=index].iter().enumerate() {
+                        self.given.insert(it.origin.clone(), it.offset + i64::from(nth < index));
+                    }
+                    return Ok(Put::Halted(end));
+                }
             }
         }
         for (partition, next) in self.taken.drain(..) {
@@ -118,24 +137,23 @@ impl<'a> Inbox<'a> {
         self.records.clear();
         self.originals.clear();
         (self.bytes, self.retries) = Default::default();
-        Ok(None)
+        Ok(Put::Done)
     }
 
     /// Returns what may be committed.
     pub(super) async fn flush(&mut self) -> Result<Positions, End> {
-        if self.given.is_empty() {
-            return Ok(Positions::new());
-        }
-        let mut safe = match self.task.flush(&self.given).await {
-            Err(failure) if failure.is_retriable => {
-                tracing::warn!(
-                    cause = self.job.spec.context.hide(&failure.message),
-                    "the sink cannot flush yet"
-                );
+        let flushed = match self.given.is_empty() {
+            true => Ok(Positions::new()),
+            false => self.task.flush(&self.given).await,
+        };
+        let mut safe = match flushed {
+            Ok(safe) => safe,
+            Err(failure) => {
+                self.flush_again_at = Some(self.flush_retries.after(self.job, failure)?);
                 return Ok(Positions::new());
             }
-            outcome => outcome?,
         };
+        (self.flush_retries, self.flush_again_at) = Default::default();
         if let Some(dead_letters) = &self.dead_letters {
             dead_letters.flush().await?;
         }

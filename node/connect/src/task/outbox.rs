@@ -126,10 +126,15 @@ impl<'a> Outbox<'a> {
             let fault = match self.chain.apply(&mut record) {
                 Ok(Verdict::Drop) => None,
                 Ok(Verdict::Keep) => {
-                    if topic.as_ref() != Some(&record.topic) {
-                        self.prepare(topic.insert(record.topic.clone())).await?;
+                    let is_another = topic.as_ref() != Some(&record.topic);
+                    if is_another {
+                        self.prepare(&record.topic).await?;
                     }
                     let fault = self.produce(&record).await?;
+                    // Only now is it known to be a topic's name.
+                    if is_another && fault.is_none() {
+                        self.job.track(topic.insert(record.topic.clone()));
+                    }
                     count += usize::from(fault.is_none());
                     fault
                 }
@@ -160,7 +165,6 @@ impl<'a> Outbox<'a> {
             }
             self.topics.insert(topic.into());
         }
-        self.job.track(topic);
         Ok(())
     }
 

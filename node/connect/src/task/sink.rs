@@ -10,7 +10,7 @@ use millrace_client::consumer::{ConsumeError, Event};
 use millrace_client::{Admin, Consumer};
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
-use super::inbox::Inbox;
+use super::inbox::{Inbox, Put};
 use super::{End, Job, Line, Stop};
 use crate::connector::Positions;
 use crate::spec::Subscription;
@@ -110,10 +110,11 @@ impl<'a, 'j> Reader<'a, 'j> {
                 topics = &mut changed => break Some(topics),
                 () = &mut commit => {
                     self.commit().await?;
-                    commit.as_mut().reset(Instant::now() + interval);
+                    commit.as_mut().reset(self.inbox.flush_again_at.unwrap_or(Instant::now() + interval));
                 }
                 () = sleep_until(retry_at.unwrap_or_else(Instant::now)), if retry_at.is_some() => self.put().await?,
                 event = self.consumer.recv() => self.receive(event).await?,
+                failure = self.inbox.task.broken() => return Err(failure.into()),
             }
             // A consumer that always has records would otherwise starve its heartbeats.
             tokio::task::yield_now().await;
@@ -172,7 +173,15 @@ impl<'a, 'j> Reader<'a, 'j> {
     }
 
     async fn put(&mut self) -> Result<(), End> {
-        let before = std::mem::replace(&mut self.retry_at, self.inbox.put().await?);
+        let retry_at = match self.inbox.put().await? {
+            Put::Done => None,
+            Put::Again(at) => Some(at),
+            Put::Halted(end) => {
+                _ = self.commit().await;
+                return Err(end);
+            }
+        };
+        let before = std::mem::replace(&mut self.retry_at, retry_at);
         if before.is_some() != self.retry_at.is_some() {
             self.pause_if_retrying()?;
         }

@@ -1,7 +1,10 @@
 //! Polls a source task.
 
+use std::future::pending;
 use std::pin::pin;
 
+use futures_util::FutureExt;
+use futures_util::future::maybe_done;
 use tokio::time::{Instant, sleep_until, timeout};
 
 use super::errors::Retries;
@@ -47,24 +50,28 @@ async fn pump(
     'polls: loop {
         tell(task, outbox).await?;
         let wait = retry_at.take();
-        let mut poll = pin!(async {
+        let mut poll = pin!(maybe_done(async {
             if let Some(at) = wait {
                 sleep_until(at).await;
             }
             task.poll().await
-        });
-        let polled = loop {
+        }));
+        loop {
             tokio::select! {
                 biased;
                 () = line.stopped() => break 'polls,
-                polled = &mut poll => break polled,
+                () = &mut poll => break,
                 due = outbox.due() => {
                     due?;
-                    outbox.commit().await?;
+                    // A commit may wait long for the brokers, and the poll's own deadlines run on.
+                    tokio::select! {
+                        committed = outbox.commit() => committed?,
+                        () = poll.as_mut().then(|()| pending()) => {}
+                    }
                 }
             }
-        };
-        match polled {
+        }
+        match poll.take_output().expect("it has returned") {
             Ok(batch) => {
                 retries = Retries::default();
                 outbox.send(batch).await?;

@@ -133,9 +133,19 @@ impl Channel {
             Some(Err(complaint)) => complaint,
             None => format!("did not answer '{call}' within {} ms", patience.as_millis()),
         };
+        Err(self.give_up(complaint).await)
+    }
+
+    /// Returns once the process has ended unasked.
+    pub(super) async fn ended(&mut self) -> Failure {
+        let status = self.process.ended().await.map(|it| format!(" ({it})"));
+        self.give_up(format!("ended between calls{}", status.unwrap_or_default())).await
+    }
+
+    async fn give_up(&mut self, complaint: String) -> Failure {
         self.process.kill();
         let last_lines = self.diagnostics.last_lines().await;
-        Err(self.broken.insert(self.blame(complaint + &last_lines)).clone())
+        self.broken.insert(self.blame(complaint + &last_lines)).clone()
     }
 
     pub(super) async fn stop(&mut self) {

@@ -134,6 +134,10 @@ impl SinkTask for Sink {
         Ok(())
     }
 
+    async fn broken(&mut self) -> Failure {
+        self.channel.ended().await
+    }
+
     async fn stop(&mut self) {
         if self.calls.contains(&Call::Stop) {
             self.channel.stop().await;

@@ -88,3 +88,23 @@ fn a_source_skips_a_record_that_is_too_large_only_if_it_is_told_to() {
     assert!(trace.contains("MESSAGE_TOO_LARGE"), "{trace}");
     assert_eq!(rig.rest().get("/connectors/strict/offsets"), json!({"offsets": []}));
 }
+
+#[test]
+fn a_name_that_no_topic_can_have_is_not_listed_among_a_sources_topics() {
+    let rig = Rig::start(&[]);
+    let rest = rig.rest();
+    rig.append("in", "1\n");
+    let astray = json!({
+        "errors.tolerance": "all", "transforms": "a", "transforms.a.type": "RegexRouter",
+        "transforms.a.regex": "t", "transforms.a.replacement": "no topic!",
+    });
+    rest.configure("in", with(rig.source("in", "t"), astray));
+    await_offsets(rest, "in", "position", 2);
+    rest.configure("in", rig.source("in", "t"));
+    let topics = until_some("a record to reach its topic", || {
+        rig.append("in", "2\n");
+        let topics = rest.get("/connectors/in/topics")["in"]["topics"].clone();
+        topics.as_array()?.contains(&json!("t")).then_some(topics)
+    });
+    assert_eq!(topics, json!(["t"]));
+}

@@ -221,3 +221,12 @@ fn of_two_workers_with_one_id_the_earlier_stops_and_says_why() {
     assert_eq!(process.wait().code(), Some(1));
     assert!(process.log().contains("another worker has joined as 127.0.0.1:1"));
 }
+
+#[test]
+fn a_session_that_the_brokers_refuse_stops_the_worker_and_names_the_keys() {
+    let rig = Rig::start(&[("group.max.session.timeout.ms", "20000")]);
+    let mut worker = rig.worker();
+    let mut process = Process::spawn(&mut worker.set("session.timeout.ms", 20_001).command());
+    assert_eq!(process.wait().code(), Some(1));
+    assert!(process.log().contains("group.max.session.timeout.ms"), "{}", process.log());
+}

@@ -4,6 +4,7 @@ mod commands;
 mod errors;
 mod group;
 mod pipes;
+mod plugins;
 mod requests;
 mod secrets;
 
