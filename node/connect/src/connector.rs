@@ -87,7 +87,7 @@ impl Context {
 pub trait Connector: Send + Sync {
     fn description(&self) -> &Description;
 
-    /// Checks more than the declared keys can say. It is called once those are right.
+    /// Checks more than the declared keys can say. It is called even if those are wrong.
     async fn validate(&self, _: &Context, _: &Settings) -> Result<(), Problems> {
         Ok(())
     }

@@ -106,7 +106,9 @@ impl Connector for Plugin {
 
     async fn validate(&self, context: &Context, settings: &Settings) -> Result<(), Problems> {
         self.check_paths(context, settings)?;
-        if !self.calls.contains(&Call::Validate) {
+        // A plugin may rely on the types of its keys. The worker names those that are wrong.
+        let is_well_typed = Parsed::new(&self.description.keys, settings).is_ok();
+        if !self.calls.contains(&Call::Validate) || !is_well_typed {
             return Ok(());
         }
         let opened = self.open::<Settings>(context, settings, "validate", json!({})).await;

@@ -93,13 +93,10 @@ impl Spec {
             problems.add(&format!("{longest:.100}"), limit);
         }
         if let Some(spec) = spec {
-            let keys = &spec.connector.description().keys;
-            if !problems.0.iter().any(|problem| keys.iter().any(|key| key.name == problem.key)) {
-                let asked = timeout(CALL_TIMEOUT, spec.connector.validate(&spec.context, settings));
-                let silent = format!("the connector gave no answer within {CALL_TIMEOUT:?}");
-                let outcome = asked.await.unwrap_or(Err(Problems::of("connector.class", silent)));
-                problems.absorb("", outcome);
-            }
+            let asked = timeout(CALL_TIMEOUT, spec.connector.validate(&spec.context, settings));
+            let silent = format!("the connector gave no answer within {CALL_TIMEOUT:?}");
+            let outcome = asked.await.unwrap_or(Err(Problems::of("connector.class", silent)));
+            problems.absorb("", outcome);
             if spec.values.text("exactly.once.support") == "required" {
                 if !worker.is_exactly_once() {
                     let need = "the worker needs exactly.once.source.support=enabled";

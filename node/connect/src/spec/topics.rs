@@ -47,7 +47,9 @@ impl Subscription {
         let (key, subscription) = match (topics.is_empty(), values.text("topics.regex")) {
             (false, "") => ("topics", Self::Topics(topics.into_iter().map(String::from).collect())),
             (true, pattern) if !pattern.is_empty() => {
-                ("topics.regex", Self::Pattern(Regex::new("topics.regex", pattern)?))
+                let pattern = problems.absorb("", Regex::new("topics.regex", pattern));
+                let Some(pattern) = pattern else { return Err(problems) };
+                ("topics.regex", Self::Pattern(pattern))
             }
             _ => {
                 for key in ["topics", "topics.regex"] {

@@ -134,6 +134,7 @@ async fn a_plugin_validates_divides_and_checks_offsets_if_it_says_so() {
     assert_eq!(script.short(&excess), "asked for 2 tasks, and tasks.max is 1");
     assert_eq!(rig.check(offset(json!({}), json!({}))).await.unwrap_err(), "not there");
 
+    assert_eq!(script.rig(&[("plugin.timeout.ms", "soon")]).await.problems().await, "");
     let outside = script.rig(&[("at", "@/../file")]).await;
     assert!(outside.problems().await.starts_with("at: "));
     assert!(outside.start(0, &[]).await.err().unwrap().message.contains("file.roots"));

@@ -4,6 +4,16 @@ use millrace_testkit::http;
 
 use super::*;
 
+#[track_caller]
+fn wrong_keys(rig: &Rig, config: Value) -> String {
+    let (status, answer) = rig.rest().call("PUT", "/connectors/a/config", config);
+    assert_eq!(status, 400, "{answer}");
+    let lines = answer["message"].as_str().unwrap().lines().skip(1);
+    let mut keys: Vec<_> = lines.map(|line| line.split_once(':').unwrap().0).collect();
+    keys.sort();
+    keys.join(" ")
+}
+
 #[test]
 fn a_bad_config_gets_every_wrong_key_named_and_is_not_stored() {
     let rig = Rig::start(&[("connect.connector.client.config.override.policy", "None")]);
@@ -12,14 +22,19 @@ fn a_bad_config_gets_every_wrong_key_named_and_is_not_stored() {
         "file": "/etc/hostname", "topics": "a b", "consumer.override.group.id": "g",
         "transforms": "a,b", "transforms.a.type": "Nothing", "transforms.b.type": "HoistField$Key",
     });
-    let (status, answer) =
-        rig.rest().call("PUT", "/connectors/a/config", with(rig.sink("t", "out"), wrong));
-    let lines = answer["message"].as_str().unwrap().lines().skip(1);
-    let mut keys: Vec<_> = lines.map(|line| line.split_once(':').unwrap().0).collect();
-    keys.sort();
     let expected = "consumer.override.group.id errors.tolerance file key.converter tasks.max topics \
                     transforms.a.type transforms.b.field";
-    assert_eq!((status, keys.join(" ").as_str()), (400, expected));
+    assert_eq!(wrong_keys(&rig, with(rig.sink("t", "out"), wrong)), expected);
+    for (config, expected) in [
+        (json!({"connector.class": "FileStreamSource", "file": "../in"}), "file topic"),
+        (json!({"connector.class": "Datagen", "quickstart": "users"}), "kafka.topic quickstart"),
+        (
+            json!({"connector.class": "FileStreamSink", "topics.regex": "(", "errors.deadletterqueue.topic.name": "?"}),
+            "errors.deadletterqueue.topic.name topics.regex",
+        ),
+    ] {
+        assert_eq!(wrong_keys(&rig, config), expected);
+    }
     assert_eq!(rig.rest().get("/connectors"), json!([]));
     assert_eq!(rig.run("topic list -o json").unwrap(), "[]\n");
 }
