@@ -14,6 +14,7 @@ use millrace_data::config::{Key, Problems, Settings};
 
 use crate::Roots;
 use crate::secrets::Secrets;
+pub use crate::spec::check_target;
 
 /// A flat JSON object: the name of a source's partition, or a position in it.
 pub type Fields = serde_json::Map<String, serde_json::Value>;

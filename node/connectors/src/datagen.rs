@@ -4,7 +4,7 @@ mod task;
 
 use async_trait::async_trait;
 use millrace_connect::connector::{
-    Connector, Context, Description, Direction, Failure, SourceOffset, Task,
+    Connector, Context, Description, Direction, Failure, SourceOffset, Task, check_target,
 };
 use millrace_data::config::{Key, Kind, Parsed, Problems, Settings};
 
@@ -45,6 +45,7 @@ impl Connector for Datagen {
     async fn validate(&self, _: &Context, settings: &Settings) -> Result<(), Problems> {
         let is_given = |key: &&str| settings.get(*key).is_some_and(|it| !it.trim().is_empty());
         let mut problems = Problems::default();
+        problems.absorb("", check_target(settings, TOPIC));
         for key in OF_CONTENT.into_iter().filter(is_given) {
             problems.add(key, "it is not supported: this Datagen makes only numbered records");
         }

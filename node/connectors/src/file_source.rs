@@ -8,7 +8,7 @@ mod stdin;
 
 use async_trait::async_trait;
 use millrace_connect::connector::{
-    Connector, Context, Description, Direction, Failure, SourceOffset, Task,
+    Connector, Context, Description, Direction, Failure, SourceOffset, Task, check_target,
 };
 use millrace_data::config::{Key, Kind, Parsed, Problems, Settings};
 
@@ -50,7 +50,10 @@ impl Connector for FileSource {
     }
 
     async fn validate(&self, context: &Context, settings: &Settings) -> Result<(), Problems> {
-        file_key::check(context, settings, FILE)
+        let mut problems = Problems::default();
+        problems.absorb("", file_key::check(context, settings, FILE));
+        problems.absorb("", check_target(settings, TOPIC));
+        problems.or(())
     }
 
     fn is_exactly_once(&self, settings: &Settings) -> bool {

@@ -13,6 +13,7 @@ pub(crate) use keys::common;
 use millrace_data::config::{Parsed, Problems, Settings, names};
 pub(crate) use pipeline::{Chain, Converters, Fault, Scratch};
 use tokio::time::timeout;
+pub use topics::check_target;
 pub(crate) use topics::{Creation, Regex, Subscription};
 
 use crate::Config;

@@ -31,6 +31,17 @@ pub(super) fn check_name(key: &str, name: &str, problems: &mut Problems) {
     }
 }
 
+/// Checks the topic that a source writes to, which `key` gives. A router may yet rename it.
+pub fn check_target(settings: &Settings, key: &str) -> Result<(), Problems> {
+    let text = |key: &str| settings.get(key).map_or("", |it| it.trim());
+    let is_router = |name| text(&format!("transforms.{name}.type")).ends_with("Router");
+    let mut problems = Problems::default();
+    if !items(text("transforms")).any(is_router) {
+        check_name(key, text(key), &mut problems);
+    }
+    problems.or(())
+}
+
 #[derive(Clone, Debug)]
 pub(crate) enum Subscription {
     Topics(Vec<String>),

@@ -40,6 +40,23 @@ fn a_bad_config_gets_every_wrong_key_named_and_is_not_stored() {
 }
 
 #[test]
+fn a_source_is_refused_a_name_that_no_topic_can_have_unless_it_is_routed() {
+    let rig = Rig::start(&[]);
+    for topic in ["\"logs\"", "logs # all of them", "a,b"] {
+        assert_eq!(wrong_keys(&rig, rig.source("in", topic)), "topic");
+        let datagen = json!({"connector.class": "Datagen", "kafka.topic": topic});
+        assert_eq!(wrong_keys(&rig, datagen), "kafka.topic");
+    }
+    let route = json!({
+        "transforms": "a", "transforms.a.type": "RegexRouter",
+        "transforms.a.regex": "my (.*)", "transforms.a.replacement": "$1",
+    });
+    rig.append("in", "1\n");
+    rig.rest().configure("a", with(rig.source("in", "my logs"), route));
+    rig.await_records("logs", 1);
+}
+
+#[test]
 fn a_name_stays_text_in_paths_and_metrics() {
     let rig = Rig::start(&[]);
     let mut worker = rig.worker();
