@@ -2,6 +2,7 @@
 
 mod keys;
 mod providers;
+mod slips;
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -12,12 +13,12 @@ use millrace_client::{Bootstrap, Options};
 use millrace_data::config::{Parsed, Problems, Settings, items, under};
 use millrace_properties::Properties;
 pub(crate) use providers::{Providers, Resolved};
+use slips::Known;
+pub(crate) use slips::unread;
 
 use crate::Roots;
 use crate::spec::{Clients, Converters, Policy};
 
-/// An unknown key this close to a known one is taken for a slip.
-const SLIP_DISTANCE_MAX: usize = 2;
 /// For the topics of a worker that is part of `standalone`.
 const EMBEDDED_GROUP: &str = "millrace-connect";
 
@@ -189,12 +190,9 @@ pub(crate) fn millis(values: &Parsed, key: &str) -> Duration {
 
 /// Returns the keys that mean nothing here.
 fn screen(settings: &Settings, problems: &mut Problems) -> Vec<String> {
-    let (known, mut ignored) = (keys(), Vec::new());
+    let (known, mut ignored) = (Known::new(keys()), Vec::new());
     for (key, value) in settings {
-        let distance =
-            |name: &str| strsim::osa_distance(&format!("{key:.100}").to_lowercase(), name);
-        let nearest = known.iter().map(|it| &it.name).min_by_key(|name| distance(name));
-        match nearest.filter(|name| distance(name) <= SLIP_DISTANCE_MAX) {
+        match known.nearest(key) {
             Some(name) if name == key => {}
             Some(name) => problems.add(key, format!("there is no such key; the nearest is {name}")),
             None if keys::GUARDS.contains(&key.as_str()) && !value.is_empty() => {

@@ -11,14 +11,17 @@ use serde_json::{Map, Value, json};
 use super::forward::location;
 use super::request::{Addressee, Names, Query, Refusal, Reply, text};
 use super::{Shared, view};
+use crate::config::unread;
 use crate::definition::{self, Definition};
 use crate::herder::Pen;
-use crate::spec::Spec;
+use crate::spec::{Chain, Spec, common};
 use crate::store::{Configs, Target, TaskId};
 use crate::worker::Worker;
 
 /// Each has a share of the leader's memory and time, and its tasks one of every rebalance.
 const CONNECTORS_MAX: usize = 5000;
+/// About the keys of one config.
+const WARNINGS_MAX: usize = 20;
 
 pub(super) async fn list(State(worker): Shared, query: Query) -> Json<Value> {
     let names: Vec<_> = worker.configs.now().connectors().map(|(name, _)| name.clone()).collect();
@@ -70,7 +73,17 @@ async fn validate(worker: &Worker, name: &str, mut settings: Settings) -> Reply<
     if name != name.trim() || resolved.settings.get("name").is_some_and(|it| it != name) {
         problems.add("name", "it takes no placeholder, and no space at either end");
     }
-    Ok(problems.or(settings)?)
+    problems.or(())?;
+    warn_of_unread(worker, name, &settings);
+    Ok(settings)
+}
+
+fn warn_of_unread(worker: &Worker, name: &str, settings: &Settings) {
+    let Some(own) = worker.catalog.of(settings).map(|it| it.description()) else { return };
+    let keys = [common(Some(own.direction)), Chain::keys(settings), own.keys.clone()].concat();
+    for (key, why) in unread(settings, keys).into_iter().take(WARNINGS_MAX) {
+        tracing::warn!(connector = name, key = format!("{key:.100}"), "a key has no effect: {why}");
+    }
 }
 
 async fn store(

@@ -57,6 +57,22 @@ fn a_source_is_refused_a_name_that_no_topic_can_have_unless_it_is_routed() {
 }
 
 #[test]
+fn a_connectors_keys_that_have_no_effect_are_taken_and_logged() {
+    let rig = Rig::start(&[]);
+    let mut worker = rig.worker();
+    worker.start();
+    let unread =
+        json!({"task.max": 2, "key.converter.schemas.enable": false, "topic": "t", "owner": "me"});
+    worker.rest().configure("a", with(rig.sink("t", "out"), unread));
+    worker.stop();
+    let log = worker.log();
+    let lines: Vec<_> = log.lines().filter(|it| it.contains("has no effect")).collect();
+    assert_eq!(lines.len(), 2, "{log}");
+    assert!(lines[0].contains("does not set key.converter"), "{log}");
+    assert!(lines[1].contains("the nearest is tasks.max"), "{log}");
+}
+
+#[test]
 fn a_name_stays_text_in_paths_and_metrics() {
     let rig = Rig::start(&[]);
     let mut worker = rig.worker();
@@ -121,6 +137,7 @@ fn a_worker_that_cannot_work_stops_with_one_line_that_says_why() {
     for (key, value, culprit) in [
         ("group.idd", "g", "the nearest is group.id"),
         ("value.converter.schemas.enable", "perhaps", "value.converter.schemas.enable"),
+        ("value.converter.schema.enable", "false", "the nearest is value.converter.schemas.enable"),
         ("security.protocol", "SASL_SSL", "security.protocol"),
         ("listeners", &taken, "for listeners"),
         ("offset.storage.topic", "plain", "topic plain must have cleanup.policy=compact"),
