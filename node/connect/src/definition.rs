@@ -1,12 +1,14 @@
 //! A connector as a user writes it: in a file, or in the body of a request.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use millrace_data::config::{Problems, Settings};
 use millrace_properties::{Properties, ReadError, read_text};
 use serde::Serialize;
 use serde_json::value::RawValue;
+
+use crate::store::Target;
 
 /// Keys to set, and with `None` to remove.
 pub(crate) type Patch = BTreeMap<String, Option<String>>;
@@ -20,6 +22,8 @@ pub enum DefinitionError {
     Json(#[from] serde_json::Error),
     #[error(transparent)]
     Values(#[from] Problems),
+    #[error("two of the files give the name {0:.255}; each connector needs its own")]
+    Repeated(String),
     #[error("{0}: {1}")]
     Within(String, Box<Self>),
 }
@@ -37,13 +41,50 @@ impl Definition {
     /// Properties, or JSON as `POST /connectors` or `PUT /connectors/NAME/config` takes it.
     pub fn read(path: &Path) -> Result<Self, DefinitionError> {
         let text = read_text(path)?;
-        if text.trim_start().starts_with('{') || path.extension().is_some_and(|it| it == "json") {
-            let within = |it| DefinitionError::Within(path.display().to_string(), Box::new(it));
-            return Self::from_json(&text).map_err(within);
+        let within = |it| DefinitionError::Within(path.display().to_string(), Box::new(it));
+        let is_json =
+            text.trim_start().starts_with('{') || path.extension().is_some_and(|it| it == "json");
+        let definition = if is_json {
+            Self::from_json(&text).map_err(within)?
+        } else {
+            let mut properties = Properties::default();
+            properties.parse(&text, path)?;
+            Self::flat(properties.entries.into_iter().map(|(key, it)| (key, it.value)).collect())
+        };
+        definition.check().map_err(|it| within(it.into()))
+    }
+
+    /// What can be told without a worker, and the validation of a config alone would miss.
+    fn check(self) -> Result<Self, Problems> {
+        let (name, mut problems) = (&self.name, Problems::default());
+        match self.config.get("name").map(|it| it.trim()) {
+            _ if name.is_empty() => problems.add("name", "it is required"),
+            Some(inner) if inner != name => {
+                problems.add("name", format!("it is both {name:.255} and {inner:.255}"))
+            }
+            _ => {}
         }
-        let mut properties = Properties::default();
-        properties.parse(&text, path)?;
-        Ok(Self::flat(properties.entries.into_iter().map(|(key, it)| (key, it.value)).collect()))
+        problems.absorb("", self.target());
+        problems.or(self)
+    }
+
+    pub(crate) fn target(&self) -> Result<Target, Problems> {
+        match self.initial_state.as_ref().map(|it| it.trim().to_uppercase()).as_deref() {
+            None | Some("RUNNING") => Ok(Target::Started),
+            Some("PAUSED") => Ok(Target::Paused),
+            Some("STOPPED") => Ok(Target::Stopped),
+            Some(other) => Err(Problems::of(
+                "initial_state",
+                format!("expected RUNNING, PAUSED or STOPPED, not '{other:.100}'"),
+            )),
+        }
+    }
+
+    /// Refuses two of one name, since the later would take the place of the earlier.
+    pub fn check_distinct(all: &[Self]) -> Result<(), DefinitionError> {
+        let mut seen = BTreeSet::new();
+        let again = all.iter().find(|it| !seen.insert(&it.name));
+        again.map_or(Ok(()), |it| Err(DefinitionError::Repeated(it.name.clone())))
     }
 
     pub(crate) fn from_json(text: &str) -> Result<Self, DefinitionError> {

@@ -19,7 +19,7 @@ use crate::loggers::{Loggers, SetLevels};
 use crate::spec::Catalog;
 use crate::store::StoreError;
 use crate::worker::Worker;
-use crate::{Config, Definition, health, herder, rest};
+use crate::{Config, Definition, DefinitionError, health, herder, rest};
 
 /// How long requests may take to finish, once the worker has left its group.
 const FINISH_TIMEOUT: Duration = Duration::from_secs(2);
@@ -40,6 +40,8 @@ pub enum RunError {
         "another worker has joined as {0}; each needs its own rest.advertised.host.name or port"
     )]
     Displaced(String),
+    #[error(transparent)]
+    Definitions(#[from] DefinitionError),
     #[error("connector {name:.255}: {cause}")]
     Connector { name: String, cause: String },
 }
@@ -114,6 +116,7 @@ impl Bound {
         set_levels: SetLevels,
         stop: impl Future<Output = ()>,
     ) -> Result<(), RunError> {
+        Definition::check_distinct(&definitions)?;
         let (id, Self { config, rest, http }) = (self.id(), self);
         if !config.ignored.is_empty() {
             tracing::warn!(

@@ -147,17 +147,11 @@ impl Command {
             Action::List => self.list().await,
             Action::Describe { connector } => self.describe(connector).await,
             Action::Apply { files, dry_run } => {
-                let definitions = files.iter().map(|file| {
-                    let definition = Definition::read(file)?;
-                    ensure!(
-                        !definition.name.is_empty(),
-                        "{}: name: it is required",
-                        file.display()
-                    );
-                    Ok(definition)
-                });
+                let definitions = files.iter().map(|file| Definition::read(file));
+                let definitions = definitions.collect::<Result<Vec<_>, _>>()?;
+                Definition::check_distinct(&definitions)?;
                 let (mut names, mut outcomes) = (Vec::new(), Vec::new());
-                for definition in definitions.collect::<Result<Vec<_>>>()? {
+                for definition in definitions {
                     let outcome = if *dry_run {
                         self.check(&definition).await
                     } else {

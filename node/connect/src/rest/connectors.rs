@@ -117,17 +117,8 @@ async fn store(
 }
 
 pub(super) async fn create(State(worker): Shared, body: Bytes) -> Reply<Response> {
-    let Definition { name, config, initial_state } = Definition::from_json(&text(&body)?)?;
-    let target = match initial_state.map(|it| it.trim().to_uppercase()).as_deref() {
-        None | Some("RUNNING") => Target::Started,
-        Some("PAUSED") => Target::Paused,
-        Some("STOPPED") => Target::Stopped,
-        Some(other) => {
-            return Err(Refusal::bad(format!(
-                "initial_state: expected RUNNING, PAUSED or STOPPED, not '{other:.100}'"
-            )));
-        }
-    };
+    let definition = Definition::from_json(&text(&body)?)?;
+    let (target, Definition { name, config, .. }) = (definition.target()?, definition);
     let settings = validate(&worker, &name, config).await?;
     let pen = Pen::take(&worker).await?;
     if view::stored(&worker, &name).is_ok() {

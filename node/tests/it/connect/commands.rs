@@ -49,6 +49,11 @@ fn mistakes_are_named() {
     rig.append("nameless.json", "{}");
     rig.append("broken.json", "{\n\"name\": }");
     rig.append("wrong.properties", "name=w\nconnector.class=FileStreamSource\ntasks.max=0");
+    let config = with(rig.source("in", "t"), json!({"name": "b"}));
+    rig.append(
+        "torn.json",
+        &json!({"name": "a", "initial_state": "off", "config": config}).to_string(),
+    );
     let elsewhere = format!("list --worker {}", rig.broker.host().http());
     let nowhere = format!("list --worker {}", rig.worker().host().rest());
     for (line, parts) in [
@@ -56,6 +61,11 @@ fn mistakes_are_named() {
         ("apply broken.json", ["broken.json", "line 2"]),
         ("apply wrong.properties", ["tasks.max: expected", "topic: it is required"]),
         ("apply wrong.properties --dry-run", ["tasks.max: expected", "topic: it is required"]),
+        (
+            "apply torn.json --dry-run",
+            ["torn.json: name: it is both a and b", "initial_state: expected"],
+        ),
+        ("apply wrong.properties wrong.properties", ["two of the files", "the name w"]),
         ("pause ghost", ["ghost", "not found"]),
         (&elsewhere, ["no Connect REST API", "404"]),
         (&nowhere, ["cannot connect", "--worker"]),

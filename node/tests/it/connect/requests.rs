@@ -146,3 +146,16 @@ fn a_worker_that_cannot_work_stops_with_one_line_that_says_why() {
         assert_refused(rig.worker().set(key, value).command(), &[culprit]);
     }
 }
+
+#[test]
+fn a_worker_does_not_start_with_a_nameless_connector_file_or_two_of_one_name() {
+    let rig = Rig::start(&[]);
+    rig.append("nameless", "connector.class=Datagen\nkafka.topic=t");
+    rig.append("named", "name=a\nconnector.class=Datagen\nkafka.topic=t");
+    rig.append("worker.properties", "");
+    for (second, culprit) in [("nameless", "nameless: name"), ("named", "the name a")] {
+        let mut command = rig.worker().command();
+        command.args(["worker.properties", "named", second].map(|file| rig.path(file)));
+        assert_refused(command, &[culprit]);
+    }
+}
