@@ -4,6 +4,7 @@ mod keys;
 mod providers;
 mod slips;
 
+use std::net::Ipv6Addr;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -17,7 +18,7 @@ use slips::Known;
 pub(crate) use slips::unread;
 
 use crate::Roots;
-use crate::spec::{Clients, Converters, Policy};
+use crate::spec::{Clients, Converters, Policy, check_name};
 
 /// For the topics of a worker that is part of `standalone`.
 const EMBEDDED_GROUP: &str = "millrace-connect";
@@ -106,6 +107,10 @@ impl Config {
         let http = values.get("http.listener").filter(|it| !it.is_empty());
         let http = http.and_then(|it| listen("http.listener", it, ""));
         contradictions(&values, mode, &mut problems);
+        if mode != Mode::Alone {
+            check_topics(&values, &mut problems);
+        }
+        check_host(&values, &mut problems);
         let options = Options {
             client_id: values.get("client.id").unwrap_or("connect-worker").into(),
             request_timeout: millis(&values, "request.timeout.ms"),
@@ -238,6 +243,24 @@ fn contradictions(values: &Parsed, mode: Mode, problems: &mut Problems) {
     ];
     for (_, key, message) in faults.into_iter().filter(|&(is_at_fault, ..)| is_at_fault) {
         problems.add(key, message);
+    }
+}
+
+fn check_topics(values: &Parsed, problems: &mut Problems) {
+    let keys = ["config", "offset", "status"].map(|it| format!("{it}.storage.topic"));
+    keys.iter().for_each(|key| check_name(key, values.text(key), problems));
+    if keys.iter().any(|key| values.text(key).is_empty()) {
+        check_name("group.id", values.text("group.id"), problems);
+    }
+}
+
+/// With a wrong one the worker would run, and no request could be forwarded to it.
+fn check_host(values: &Parsed, problems: &mut Problems) {
+    const KEY: &str = "rest.advertised.host.name";
+    let host = values.text(KEY);
+    let is_name = host.chars().all(|it| it.is_ascii_alphanumeric() || "._-".contains(it));
+    if !is_name && host.trim_matches(['[', ']']).parse::<Ipv6Addr>().is_err() {
+        problems.add(KEY, format!("expected a host without a scheme or a port, not '{host:.100}'"));
     }
 }
 

@@ -14,7 +14,7 @@ use millrace_data::config::{Parsed, Problems, Settings, names};
 pub(crate) use pipeline::{Chain, Converters, Fault, Scratch};
 use tokio::time::timeout;
 pub use topics::check_target;
-pub(crate) use topics::{Creation, Regex, Subscription};
+pub(crate) use topics::{Creation, Regex, Subscription, check_name};
 
 use crate::Config;
 use crate::config::{Mode, Resolved};
@@ -137,7 +137,7 @@ impl Spec {
             }
         } else {
             const KEY: &str = "offsets.storage.topic";
-            topics::check_name(KEY, values.text(KEY), &mut problems);
+            check_name(KEY, values.text(KEY), &mut problems);
             if ["config", "status"].iter().any(|it| worker.storage(it).name == values.text(KEY)) {
                 problems.add(KEY, "the workers keep something else in that topic");
             }

@@ -23,7 +23,7 @@ impl Regex {
     }
 }
 
-pub(super) fn check_name(key: &str, name: &str, problems: &mut Problems) {
+pub(crate) fn check_name(key: &str, name: &str, problems: &mut Problems) {
     let is_legal = |it: char| it.is_ascii_alphanumeric() || "._-".contains(it);
     if name.len() > TOPIC_CHARS_MAX || !name.chars().all(is_legal) || name == "." || name == ".." {
         let rule = format!("up to {TOPIC_CHARS_MAX} letters, digits, dots, dashes and underscores");

@@ -13,6 +13,7 @@ use std::path::PathBuf;
 use bytes::Bytes;
 pub(crate) use configs::{Configs, Stored, Target};
 pub(crate) use journal::Journal;
+use millrace_client::ErrorCode;
 use millrace_client::producer::{SendError, TransactionError};
 pub(crate) use offsets::{Offsets, name_of};
 use serde::{Deserialize, Serialize};
@@ -50,7 +51,16 @@ pub enum StoreError {
 impl StoreError {
     /// Whether to wait for it to pass would be in vain.
     pub(crate) fn is_lasting(&self) -> bool {
-        matches!(self, Self::Client(_) | Self::Unfit { .. } | Self::File { .. })
+        match self {
+            // Not too high a replication factor, since more brokers may come.
+            Self::Broker(error) => matches!(
+                error.code().unwrap_or_default(),
+                ErrorCode::INVALID_TOPIC_EXCEPTION
+                    | ErrorCode::INVALID_PARTITIONS
+                    | ErrorCode::INVALID_CONFIG
+            ),
+            other => matches!(other, Self::Client(_) | Self::Unfit { .. } | Self::File { .. }),
+        }
     }
 }
 
