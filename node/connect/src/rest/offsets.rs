@@ -26,7 +26,9 @@ struct Request {
     offsets: Vec<Position>,
 }
 
+/// Without an offset the partition is forgotten, so a misspelt one must not pass for none.
 #[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
 struct Position {
     partition: Option<Fields>,
     offset: Option<Fields>,

@@ -30,6 +30,8 @@ fn a_connector_is_applied_watched_rewound_and_deleted() {
     run("stop a").unwrap();
     assert_eq!(run("offsets a --reset -o json").unwrap(), "{\"offsets\":[]}\n");
     assert_eq!(run("offsets a --set saved.json -o json").unwrap(), rig.text("saved.json"));
+    rig.append("misspelt.json", &rig.text("saved.json").replace("\"offset\"", "\"Offset\""));
+    assert!(run("offsets a --set misspelt.json").unwrap_err().contains("unknown field `Offset`"));
     run("alter a --set topic=u").unwrap();
     rig.append("in", "b\n");
     run("resume a").unwrap();
