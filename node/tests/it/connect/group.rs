@@ -161,6 +161,8 @@ fn a_worker_that_comes_back_from_a_crash_has_its_tasks_at_once() {
         a.rest().get("/connectors/in/status").to_string().matches("UNASSIGNED").count() == 2
     });
     b.start();
+    // Tasks that have not started again would not wait for it.
+    a.rest().await_tasks("in", 4, "RUNNING");
     // And again, within its session.
     b.kill();
     b.start();
