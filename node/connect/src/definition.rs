@@ -90,7 +90,15 @@ impl Definition {
     pub(crate) fn from_json(text: &str) -> Result<Self, DefinitionError> {
         let mut object = object(text)?;
         let Some(config) = object.remove("config") else { return Ok(Self::flat(settings(text)?)) };
-        object.retain(|key, _| key == "name" || key == "initial_state");
+        // `GET /connectors/NAME` adds the first two, and a remark or `$schema` is no setting.
+        object.retain(|key, _| {
+            key != "tasks" && key != "type" && key.starts_with(char::is_alphabetic)
+        });
+        let mut strays = Problems::default();
+        for key in object.keys().filter(|&key| key != "name" && key != "initial_state") {
+            strays.add(&format!("{key:.100}"), "only name and initial_state go beside config");
+        }
+        strays.or(())?;
         let (mut outer, inner) = (scalars(object)?, Self::flat(settings(config.get())?));
         let name = outer.remove("name").flatten().map_or(inner.name, |name| name.trim().into());
         Ok(Self { name, initial_state: outer.remove("initial_state").flatten(), ..inner })

@@ -73,6 +73,13 @@ impl Config {
     }
 
     fn read(properties: &Properties, is_embedded: bool) -> Result<Self, ConfigError> {
+        let is_a_connectors = |key: &str| key.starts_with('{') || key == "connector.class";
+        if let Some((_, entry)) = properties.entries.iter().find(|(key, _)| is_a_connectors(key)) {
+            return Err(ConfigError(format!(
+                "{}: this is a connector's config, and the worker's properties file must come first",
+                entry.origin
+            )));
+        }
         let given = properties.entries.iter().map(|(key, it)| (key.clone(), it.value.clone()));
         Self::check(&given.collect(), is_embedded).map_err(|problems| {
             let placed = problems.0.iter().map(|it| match properties.entries.get(&it.key) {
@@ -84,8 +91,7 @@ impl Config {
     }
 
     fn check(raw: &Settings, is_embedded: bool) -> Result<Self, Problems> {
-        let roots = raw.get("file.roots").into_iter().flat_map(|list| items(list));
-        let roots = Roots::new(roots.map(PathBuf::from));
+        let roots = roots(raw)?;
         let providers = Providers::new(raw, roots.clone())?;
         let Resolved { settings, secrets, problems } = providers.resolve(raw);
         problems.or(())?;
@@ -191,6 +197,14 @@ impl Config {
 
 pub(crate) fn millis(values: &Parsed, key: &str) -> Duration {
     Duration::from_millis(values.number(key).try_into().unwrap_or(0))
+}
+
+/// Their own placeholders are resolved first, and so without any file.
+fn roots(raw: &Settings) -> Result<Roots, Problems> {
+    const KEY: &str = "file.roots";
+    let own = [(KEY.into(), raw.get(KEY).cloned().unwrap_or_default())].into();
+    let Resolved { settings, problems, .. } = Providers::new(raw, Roots::default())?.resolve(&own);
+    problems.or(Roots::new(items(&settings[KEY]).map(PathBuf::from)))
 }
 
 /// Returns the keys that mean nothing here.

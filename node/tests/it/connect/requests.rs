@@ -61,15 +61,42 @@ fn a_connectors_keys_that_have_no_effect_are_taken_and_logged() {
     let rig = Rig::start(&[]);
     let mut worker = rig.worker();
     worker.start();
-    let unread =
-        json!({"task.max": 2, "key.converter.schemas.enable": false, "topic": "t", "owner": "me"});
-    worker.rest().configure("a", with(rig.sink("t", "out"), unread));
+    let keys = json!({
+        "task.max": 2, "key.converter.schemas.enable": false, "topic": "t", "owner": "me",
+        "consumer.max.poll.records": 1, "consumer.override.max.poll.records": 1,
+        "transforms": "a.b", "transforms.a.b.type": "Filter", "transforms.mask.type": "MaskField$Value",
+        "topic.creation.default.partitions": 1, "topic.creation.wide.partitions": 9,
+        "initial_state": "PAUSED",
+    });
+    worker.rest().configure("a", with(rig.sink("t", "out"), keys));
     worker.stop();
     let log = worker.log();
     let lines: Vec<_> = log.lines().filter(|it| it.contains("has no effect")).collect();
-    assert_eq!(lines.len(), 2, "{log}");
-    assert!(lines[0].contains("does not set key.converter"), "{log}");
-    assert!(lines[1].contains("the nearest is tasks.max"), "{log}");
+    let reasons = [
+        "it is consumer.override.max.poll.records",
+        "beside name and config",
+        "does not set key.converter",
+        "the nearest is tasks.max",
+        "topic.creation.groups does not list wide",
+        "transforms does not list mask",
+    ];
+    assert_eq!(lines.len(), reasons.len(), "{log}");
+    assert!(lines.iter().zip(reasons).all(|(line, reason)| line.contains(reason)), "{log}");
+}
+
+#[test]
+fn a_stray_member_beside_the_config_is_refused_but_a_connector_as_it_was_read_is_not() {
+    let rig = Rig::start(&[]);
+    let body = json!({"name": "a", "config": rig.source("in", "t"), "_comment": ["remark"]});
+    for stray in ["initialState", "tasks.max"] {
+        let body = with(body.clone(), json!({stray: "PAUSED"}));
+        let (status, answer) = rig.rest().call("POST", "/connectors", body);
+        assert_eq!(status, 400);
+        assert!(answer["message"].as_str().unwrap().contains(stray), "{answer}");
+    }
+    let read = rig.rest().ask("POST", "/connectors", body);
+    rig.rest().ask("DELETE", "/connectors/a", NONE);
+    rig.rest().ask("POST", "/connectors", read);
 }
 
 #[test]
@@ -162,5 +189,17 @@ fn a_worker_does_not_start_with_a_nameless_connector_file_or_two_of_one_name() {
         let mut command = rig.worker().command();
         command.args(["worker.properties", "named", second].map(|file| rig.path(file)));
         assert_refused(command, &[culprit]);
+    }
+}
+
+#[test]
+fn a_connectors_file_is_not_taken_for_the_workers() {
+    let rig = Rig::start(&[]);
+    rig.append("a.properties", "name=a\nconnector.class=Datagen\nkafka.topic=t");
+    rig.append("a.json", "{\n  \"name\": \"a\",\n  \"config\": {}\n}");
+    for file in ["a.properties", "a.json"] {
+        let mut command = rig.worker().command();
+        command.arg(rig.path(file));
+        assert_refused(command, &[file, "this is a connector's config"]);
     }
 }

@@ -84,3 +84,15 @@ fn a_changed_secret_restarts_just_the_tasks_that_use_it() {
     assert_eq!(Vec::from_iter(stamps), ["first", "second"]);
     assert_eq!(worker.status()["tasks"][0], before[0]);
 }
+
+#[test]
+fn the_workers_roots_may_come_from_a_placeholder() {
+    let rig = Rig::start(&[]);
+    let mut worker = rig.worker();
+    worker.set("config.providers", "env").set("file.roots", "${env:FILES}");
+    let mut command = worker.command();
+    command.env("FILES", rig.broker.folder());
+    worker.spawn(command);
+    worker.await_ready();
+    worker.rest().configure("a", rig.source("in", "t"));
+}
