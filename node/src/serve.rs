@@ -6,6 +6,7 @@ use std::pin::pin;
 use anyhow::{Context, Result, anyhow};
 use clap::Args;
 use millrace_broker::config::{Config, Logging};
+use millrace_broker::{Hooks, placement};
 use millrace_connect::{Bound, Definition};
 use millrace_properties::Properties;
 use tokio::signal::unix::{SignalKind, signal};
@@ -35,6 +36,9 @@ pub(crate) struct Broker {
     /// A properties file, as Kafka takes it in combined mode
     #[arg(value_name = "server.properties")]
     file: Option<PathBuf>,
+    /// Where the operator tells this pod of its rack and its outside addresses
+    #[arg(long, value_name = "FILE", hide = true)]
+    placement: Option<PathBuf>,
     /// Set a broker key; may be repeated
     #[arg(long = "override", value_name = "KEY=VALUE")]
     overrides: Vec<String>,
@@ -106,16 +110,18 @@ impl Standalone {
         let sets_brokers =
             |pair: &String| pair.trim_start().starts_with("connect.bootstrap.servers");
         let has_own_brokers = self.overrides.iter().any(sets_brokers);
-        let set_levels = logging::start(&broker.logging);
+        let levels = logging::start(&broker.logging);
         serve(async {
             let (mut stop, plugins) = (pin!(stop_signal()?), worker.plugin_path());
             let mut worker = Bound::new(worker, WORKER_PREFIX).await?;
             let ((tell, serving), (stop_broker, worker_ended)) =
                 (oneshot::channel(), oneshot::channel());
             // The worker stops first, since its last commits need the broker.
-            let broker = millrace_broker::run(broker, |it| _ = tell.send(it), async {
-                _ = worker_ended.await
-            });
+            let hooks = Hooks {
+                on_serving: Box::new(|it| _ = tell.send(it)),
+                on_level: levels.clone().for_broker(),
+            };
+            let broker = millrace_broker::run(broker, hooks, async { _ = worker_ended.await });
             let worker = async {
                 let address = tokio::select! {
                     () = &mut stop => return Ok(()),
@@ -125,7 +131,7 @@ impl Standalone {
                     worker.use_brokers(address.to_string().parse()?);
                 }
                 let connectors = millrace_connectors::all(&plugins).await;
-                anyhow::Ok(worker.run(connectors, definitions, set_levels, stop).await?)
+                anyhow::Ok(worker.run(connectors, definitions, levels.for_worker(), stop).await?)
             };
             let mut broker = pin!(broker);
             let outcome = tokio::select! {
@@ -141,9 +147,22 @@ impl Standalone {
 
 impl Broker {
     pub(crate) fn run(self) -> Result<()> {
-        let config = Config::new(read(self.file.as_ref(), &self.overrides)?)?;
-        drop(logging::start(&config.logging));
-        serve(async { Ok(millrace_broker::run(config, drop, stop_signal()?).await?) })
+        let mut properties = read(self.file.as_ref(), &self.overrides)?;
+        serve(async {
+            let mut stop = pin!(stop_signal()?);
+            if let Some(file) = &self.placement {
+                tokio::select! {
+                    placed = placement::follow(file, &mut properties) => placed?,
+                    () = &mut stop => return Ok(()),
+                }
+            }
+            let config = Config::new(properties)?;
+            let hooks = Hooks {
+                on_serving: Box::new(drop),
+                on_level: logging::start(&config.logging).for_broker(),
+            };
+            Ok(millrace_broker::run(config, hooks, stop).await?)
+        })
     }
 }
 
@@ -151,13 +170,13 @@ impl Worker {
     pub(crate) fn run(self) -> Result<()> {
         let config = millrace_connect::Config::new(&read(self.file.as_ref(), &self.overrides)?)?;
         let definitions = definitions(&self.connectors)?;
-        let set_levels =
+        let levels =
             logging::start(&Logging { json: config.logs_json(), level: config.log_level() });
         serve(async {
             let (stop, plugins) = (stop_signal()?, config.plugin_path());
             let worker = Bound::new(config, "").await?;
             let connectors = millrace_connectors::all(&plugins).await;
-            Ok(worker.run(connectors, definitions, set_levels, stop).await?)
+            Ok(worker.run(connectors, definitions, levels.for_worker(), stop).await?)
         })
     }
 }

@@ -5,9 +5,10 @@ pub mod config;
 mod http;
 mod limits;
 mod metrics;
+pub mod placement;
 mod ports;
 mod run;
 mod state;
 mod status;
 
-pub use run::{RunError, run};
+pub use run::{Hooks, RunError, run};

@@ -1,5 +1,6 @@
 //! Starts a broker's parts in the order of their dependencies, and stops them in reverse.
 
+use std::convert::Infallible;
 use std::io;
 use std::net::SocketAddr;
 use std::pin::pin;
@@ -43,14 +44,21 @@ pub enum RunError {
     Stop(#[from] StopError),
 }
 
-/// Runs a broker until `stop` resolves, or something fails. `on_serving` is given the address on which
-/// this machine reaches its first client listener.
+/// What a broker tells the process that it runs in.
+pub struct Hooks {
+    /// Gets the address on which this machine reaches the first client listener, once that serves.
+    pub on_serving: Box<dyn FnOnce(SocketAddr)>,
+    /// Gets `log.level` whenever that changes.
+    pub on_level: Box<dyn Fn(tracing::Level)>,
+}
+
+/// Runs a broker until `stop` resolves, or something fails.
 ///
 /// The calling runtime becomes the control plane: Raft, heartbeats and HTTP. The data path gets
 /// threads of its own, so that load never looks like death.
 pub async fn run(
     mut config: Config,
-    on_serving: impl FnOnce(SocketAddr),
+    hooks: Hooks,
     stop: impl Future<Output = ()>,
 ) -> Result<(), RunError> {
     // Whatever is wrong with the ports or the directory is the only line that gets written.
@@ -90,7 +98,7 @@ pub async fn run(
         data: data_runtime.handle().clone(),
         kafka_metrics,
     };
-    let outcome = parts.run(directory, clients, followers, on_serving, stop).await;
+    let outcome = parts.run(directory, clients, followers, hooks, stop).await;
 
     broker.enter(State::ShuttingDown);
     data_runtime.shutdown_background();
@@ -98,6 +106,24 @@ pub async fn run(
     http.inspect(|http| http.abort());
     broker.enter(State::NotRunning);
     outcome
+}
+
+async fn follow_level(
+    engine: &Engine,
+    mut level: tracing::Level,
+    tell: impl Fn(tracing::Level),
+) -> Infallible {
+    let mut revisions = engine.revisions();
+    while revisions.changed().await.is_ok() {
+        let view = engine.view();
+        let now =
+            engine.config_layers(view.image()).text("log.level").and_then(|it| it.parse().ok());
+        if let Some(now) = now.filter(|&now| now != level) {
+            level = now;
+            tell(level);
+        }
+    }
+    std::future::pending().await
 }
 
 /// What the data path is started with.
@@ -115,7 +141,7 @@ impl Parts {
         directory: Arc<DataDir>,
         clients: Vec<ClientPort>,
         followers: mpsc::Receiver<Inbound>,
-        on_serving: impl FnOnce(SocketAddr),
+        hooks: Hooks,
         stop: impl Future<Output = ()>,
     ) -> Result<(), RunError> {
         let own = clients.first().and_then(ClientPort::local_address);
@@ -128,6 +154,7 @@ impl Parts {
                     Ok(())
                 }
                 _ = engine.failed() => Ok(()),
+                never = follow_level(&engine, self.config.logging.level, &hooks.on_level) => match never {},
                 cause = self.quorum.failed() => Err(RunError::Metadata(cause)),
             }
         });
@@ -138,7 +165,7 @@ impl Parts {
                 Ok(started) => {
                     server = Some(started);
                     self.broker.enter(State::Running);
-                    own.map(on_serving);
+                    own.map(hooks.on_serving);
                     end.await
                 }
                 Err(error) => Err(error),

@@ -1,8 +1,10 @@
 //! What a broker says of itself, to people and to probes.
 
+use std::collections::BTreeMap;
 use std::sync::atomic::Ordering;
 
-use millrace_engine::{Census, Engine};
+use millrace_engine::{Census, Engine, StopRisk};
+use millrace_wire::BrokerId;
 use serde::Serialize;
 
 use crate::broker::Broker;
@@ -44,6 +46,17 @@ pub(crate) struct Cluster {
     /// The brokers that those partitions wait for.
     awaited_brokers: Vec<i32>,
     pub(crate) possible_losses: u64,
+    /// Whether every partition that can, and the quorum, would go on without this broker.
+    safe_to_stop: bool,
+    /// What would not, until others have caught up.
+    stop_would_stall: Option<String>,
+    /// What never would, for want of a replica to spare.
+    stop_always_stalls: Option<String>,
+    cordoned: bool,
+    unregistered: bool,
+    rack: Option<String>,
+    /// By listener.
+    advertised: BTreeMap<String, String>,
     recovery: Option<Recovery>,
 }
 
@@ -102,6 +115,22 @@ fn describe(engine: &Engine, recovery: &millrace_engine::Recovery) -> Cluster {
         view.census(engine.id());
     let mut voters: Vec<_> = quorum.voters().iter().map(|id| id.0).collect();
     voters.dedup();
+    let StopRisk { passing, lasting } = view.stop_risk(engine.id());
+    let partitions = |(first, count): (String, usize)| match count {
+        1 => format!("partition {first}"),
+        _ => format!("partition {first} and {} more", count - 1),
+    };
+    let others =
+        voters.iter().filter(|&&id| id != engine.id().0 && view.image().is_active(BrokerId(id)));
+    let costs_quorum =
+        voters.len() > 1 && voters.contains(&engine.id().0) && others.count() <= voters.len() / 2;
+    let stop_would_stall = match contact.controller {
+        None => Some("the metadata quorum, for all that this broker has heard of it".into()),
+        Some(_) if costs_quorum => Some("the metadata quorum".into()),
+        Some(_) => passing.map(partitions),
+    };
+    let me = view.image().broker(engine.id());
+    let endpoints = me.into_iter().flat_map(|it| &it.endpoints);
     Cluster {
         cluster_id: view.image().cluster_id().map(|id| id.to_string()),
         controller_id: contact.controller.map(|id| id.0),
@@ -119,6 +148,13 @@ fn describe(engine: &Engine, recovery: &millrace_engine::Recovery) -> Cluster {
         offline_partitions: offline,
         awaited_brokers: view.awaited_brokers().iter().map(|id| id.0).collect(),
         possible_losses: quorum.possible_losses(),
+        safe_to_stop: stop_would_stall.is_none(),
+        stop_would_stall,
+        stop_always_stalls: lasting.map(partitions),
+        cordoned: view.image().is_cordoned(engine.id()),
+        unregistered: contact.unregistered,
+        rack: me.and_then(|it| it.rack.clone()),
+        advertised: endpoints.map(|it| (it.listener.clone(), it.address.to_string())).collect(),
         recovery: Some(Recovery {
             clean: recovery.clean,
             scanned_bytes: recovery.scanned_bytes,

@@ -51,6 +51,7 @@ impl Applier {
             image: image.clone(),
             leader_throttle: rate("leader.replication.throttled.rate"),
             follower_throttle: rate("follower.replication.throttled.rate"),
+            move_throttle: rate("replica.move.throttled.rate"),
             ..View::clone(&before)
         };
         self.delete_strays(shared, &view);

@@ -138,6 +138,11 @@ impl Engine {
         self.0.view.load_full()
     }
 
+    /// Changes with each new view.
+    pub fn revisions(&self) -> watch::Receiver<u64> {
+        self.0.revision.subscribe()
+    }
+
     pub fn quorum(&self) -> &Quorum {
         &self.0.quorum
     }

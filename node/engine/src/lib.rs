@@ -30,5 +30,5 @@ pub use partition::{
 pub use session::{Contact, JoinError};
 pub use store::{Recovery, Store, StoreError};
 pub use transmit::transmit;
-pub use view::{Census, View};
+pub use view::{Census, StopRisk, View};
 pub use watch::Watch;

@@ -20,6 +20,7 @@ pub struct View {
     /// In bytes a second.
     pub(crate) leader_throttle: Option<u64>,
     pub(crate) follower_throttle: Option<u64>,
+    pub(crate) move_throttle: Option<u64>,
 }
 
 /// Counts of partitions, for people and probes.
@@ -35,6 +36,15 @@ pub struct Census {
     pub catching_up: usize,
     /// In the whole cluster.
     pub offline: usize,
+}
+
+/// The partitions that could not commit without a broker: the first one's name, and their number.
+#[derive(Clone, Debug, Default)]
+pub struct StopRisk {
+    /// Until other replicas have caught up.
+    pub passing: Option<(String, usize)>,
+    /// However long one waits, as they have no replica to spare.
+    pub lasting: Option<(String, usize)>,
 }
 
 impl View {
@@ -60,6 +70,29 @@ impl View {
             census.offline += usize::from(partition.leader.is_none());
         }
         census
+    }
+
+    /// What it would cost if the broker stopped now.
+    pub fn stop_risk(&self, broker: BrokerId) -> StopRisk {
+        let mut risk = StopRisk::default();
+        for topic in self.image.topics() {
+            for (id, partition) in topic.indexed().filter(|(_, it)| it.isr.contains(&broker)) {
+                let kind = match partition.isr.len() > partition.min_isr {
+                    true => continue,
+                    false
+                        if partition
+                            .settled_replicas()
+                            .iter()
+                            .all(|it| partition.isr.contains(it)) =>
+                    {
+                        &mut risk.lasting
+                    }
+                    false => &mut risk.passing,
+                };
+                kind.get_or_insert_with(|| (format!("{}-{}", topic.name, id.index), 0)).1 += 1;
+            }
+        }
+        risk
     }
 
     /// The brokers that partitions without a leader wait for: those known to be complete, or else

@@ -73,6 +73,13 @@ impl Image {
         self.broker(id).is_some_and(Broker::is_active)
     }
 
+    /// Whether the broker is on its way out, and so is to get nothing new.
+    pub fn is_cordoned(&self, id: BrokerId) -> bool {
+        self.configs(ConfigOwner::Broker(id))
+            .get("cordoned.log.dirs")
+            .is_some_and(|it| !it.is_empty())
+    }
+
     pub fn is_retired(&self, id: BrokerId) -> bool {
         self.retired.contains(&id)
     }

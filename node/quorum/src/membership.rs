@@ -91,7 +91,7 @@ async fn take(node: &Node, step: Step) -> bool {
     }
 }
 
-/// Who votes follows from who is registered. Liveness only delays a promotion.
+/// Who votes follows from who is registered and not cordoned. Liveness only delays a promotion.
 fn plan(quorum: &Description, me: NodeId, image: &Image, voters_max: usize) -> Option<Step> {
     let known =
         |id, address: &Address| quorum.members.iter().any(|m| m.id == id && m.address == *address);
@@ -116,6 +116,18 @@ fn plan(quorum: &Description, me: NodeId, image: &Image, voters_max: usize) -> O
             && member.heard_ago.is_some_and(|ago| ago < LEASE)
     };
     let rack = |member: &Member| broker(member).and_then(|broker| broker.rack.as_ref());
+    let (staying, cordoned): (Vec<_>, Vec<_>) =
+        present.into_iter().partition(|m| !image.is_cordoned(m.id.broker));
+    let is_leaving = !staying.is_empty() && cordoned.iter().any(|m| m.id == me);
+    let present = if staying.is_empty() { cordoned } else { staying };
+    let successors =
+        present.iter().filter(|m| m.voter && caught_up(m) && image.is_active(m.id.broker));
+    let hand_over =
+        successors.max_by_key(|member| member.end).map(|member| Step::HandOver(member.id));
+    // Before its vote goes, so that the quorum is never without a leader.
+    if is_leaving && hand_over.is_some() {
+        return hand_over;
+    }
     let mut candidates: Vec<_> =
         present.iter().copied().filter(|m| m.voter || caught_up(m)).collect();
     let wanted = voters_for(present.len(), voters_max);
@@ -138,11 +150,5 @@ fn plan(quorum: &Description, me: NodeId, image: &Image, voters_max: usize) -> O
     if !removable.is_empty() {
         return Some(Step::Remove(removable));
     }
-    let draining = image.broker(me.broker).is_some_and(|broker| broker.barred);
-    let successors =
-        present.iter().filter(|m| m.voter && caught_up(m) && image.is_active(m.id.broker));
-    successors
-        .max_by_key(|member| member.end)
-        .filter(|_| draining)
-        .map(|member| Step::HandOver(member.id))
+    hand_over.filter(|_| image.broker(me.broker).is_some_and(|broker| broker.barred))
 }

@@ -1,19 +1,21 @@
 //! `millrace cluster`.
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use clap::{Args, Subcommand};
+use millrace_balance::Layout;
 use millrace_client::admin::{Election, PartitionDescription};
 use millrace_client::{BrokerId, ErrorCode, TopicPartition};
 use serde_json::{Value, json};
 
 use super::output::{Format, ids, report, section, summary};
 use super::target::{Contact, Target};
-use super::{place, reassign};
+use super::{place, reassign, rebalance};
 
 const EXAMPLES: &str = "\
 Examples:
   millrace cluster status
   millrace cluster reassign orders --partition 3 --to 2,0,1
+  millrace cluster rebalance --dry-run
   millrace cluster elect orders";
 
 #[derive(Args)]
@@ -31,6 +33,13 @@ enum Action {
     Status,
     /// Move replicas to other brokers, or list the moves under way
     Reassign(reassign::Command),
+    /// Even out replicas and leaders over the brokers, or empty some
+    Rebalance(rebalance::Command),
+    /// Forget brokers that have no replicas, so that they can be stopped for good
+    Unregister {
+        #[arg(required = true, value_name = "BROKER")]
+        ids: Vec<i32>,
+    },
     /// Give partitions back to their first replica
     #[command(
         after_help = "Examples:\n  millrace cluster elect\n  millrace cluster elect orders --partition 3 --unclean"
@@ -60,6 +69,22 @@ impl Command {
         match self.action {
             Action::Status => status(&contact, format).await,
             Action::Reassign(command) => command.run(&contact.admin, format).await,
+            Action::Rebalance(command) => command.run(&contact.admin, format).await,
+            Action::Unregister { ids: brokers } => {
+                let (layout, mut outcomes) = (Layout::read(&contact.admin).await?, Vec::new());
+                for id in brokers.iter().copied().map(BrokerId) {
+                    outcomes.push(match layout.partitions.iter().find(|it| it.involves(id)) {
+                        Some(it) => Err(anyhow!("broker {id} has {}: run `millrace cluster rebalance --remove {id}` first", it.name)),
+                        None => contact.admin.unregister_broker(id).await.map(|()| "unregistered").map_err(Into::into),
+                    });
+                }
+                report(
+                    format,
+                    "broker",
+                    &Vec::from_iter(brokers.iter().map(i32::to_string)),
+                    outcomes,
+                )
+            }
             Action::Elect { topics, partitions, unclean } => {
                 let admin = contact.admin;
                 let topics = if topics.is_empty() {

@@ -12,6 +12,7 @@ mod perf;
 mod place;
 mod produce;
 mod reassign;
+mod rebalance;
 mod target;
 mod topic;
 
@@ -30,7 +31,7 @@ pub(crate) enum Command {
     Group(group::Command),
     /// Apply, watch, pause, restart and delete connectors, and move their offsets
     Connector(connector::Command),
-    /// Show the cluster's health, move replicas, and elect leaders
+    /// Show the cluster's health, move and balance replicas, and elect leaders
     Cluster(cluster::Command),
     /// Measure how fast records are written or read
     Perf(perf::Command),

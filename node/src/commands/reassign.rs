@@ -8,7 +8,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::{ArgGroup, Args};
-use millrace_client::admin::Reassignment;
+use millrace_balance::{Layout, THROTTLE};
+use millrace_client::admin::{ConfigChange, ConfigResource, Reassignment};
 use millrace_client::{Admin, BrokerId, ErrorCode, TopicPartition};
 use serde::Deserialize;
 use serde_json::json;
@@ -42,9 +43,29 @@ pub(super) struct Command {
     /// The moves, in the JSON of kafka-reassign-partitions.sh
     #[arg(long, value_name = "FILE", conflicts_with = "topic")]
     plan: Option<PathBuf>,
+    #[command(flatten)]
+    pace: Pace,
+}
+
+#[derive(Args)]
+pub(super) struct Pace {
     /// Start the moves, and do not wait for their end
     #[arg(long)]
-    no_wait: bool,
+    pub(super) no_wait: bool,
+    /// Set the bytes a second that each broker sends and takes for moves, these and later ones; 0 lifts it
+    #[arg(long, value_name = "BYTES")]
+    throttle: Option<u64>,
+}
+
+impl Pace {
+    pub(super) async fn throttle(&self, admin: &Admin) -> Result<()> {
+        let change = match self.throttle {
+            None => return Ok(()),
+            Some(0) => ConfigChange::Delete(THROTTLE.into()),
+            Some(rate) => ConfigChange::Set(THROTTLE.into(), rate.to_string()),
+        };
+        Ok(admin.alter_config(ConfigResource::BrokerDefaults, vec![change]).await?)
+    }
 }
 
 type Moves = Vec<(TopicPartition, Option<Vec<BrokerId>>)>;
@@ -80,6 +101,7 @@ fn read_plan(path: &Path) -> Result<Moves> {
 
 impl Command {
     pub(super) async fn run(self, admin: &Admin, format: Format) -> Result<()> {
+        self.pace.throttle(admin).await?;
         let moves: Moves = match (&self.plan, self.topic) {
             (Some(path), _) => read_plan(path)
                 .with_context(|| format!("cannot use the plan {}", path.display()))?,
@@ -115,7 +137,7 @@ impl Command {
         }
         let result = match self.cancel {
             true => "cancelled",
-            false if self.no_wait || outcomes.iter().any(Result::is_err) => "started",
+            false if self.pace.no_wait || outcomes.iter().any(Result::is_err) => "started",
             false => wait(admin, &moves).await.map(|()| "moved")?,
         };
         let names: Vec<_> = moves.iter().map(|(it, _)| it.to_string()).collect();
@@ -135,24 +157,12 @@ async fn list(admin: &Admin, format: Format) -> Result<()> {
         .show(&rows, || table(&rows, &["topic", "partition", "replicas", "adding", "removing"]))?)
 }
 
-/// The bytes that the new replicas lack.
-async fn bytes_left(admin: &Admin, running: &[Reassignment]) -> u64 {
-    let mut sizes = BTreeMap::new();
-    for broker in running.iter().flat_map(|it| it.replicas.iter().copied()).collect::<BTreeSet<_>>()
-    {
-        sizes.insert(broker, admin.replica_sizes(broker).await.unwrap_or_default());
-    }
-    let left = |it: &Reassignment| {
-        let size = |broker: &BrokerId| {
-            sizes.get(broker).and_then(|sizes| sizes.get(&it.partition)).copied().unwrap_or(0)
-        };
-        let whole = it.replicas.iter().map(size).max().unwrap_or(0);
-        it.adding.iter().map(|broker| whole.saturating_sub(size(broker))).sum::<u64>()
-    };
-    running.iter().map(left).sum()
+async fn bytes_left(admin: &Admin) -> Option<u64> {
+    let layout = Layout::read(admin).await.ok()?;
+    Some(layout.progress(&layout.sizes(admin).await).bytes_left)
 }
 
-async fn wait(admin: &Admin, moves: &Moves) -> Result<()> {
+pub(super) async fn wait(admin: &Admin, moves: &Moves) -> Result<()> {
     let (bar, wanted): (_, BTreeMap<_, _>) =
         (progress(0, "{bytes} of {total_bytes}"), moves.iter().cloned().collect());
     loop {
@@ -162,7 +172,7 @@ async fn wait(admin: &Admin, moves: &Moves) -> Result<()> {
                 if running.is_empty() {
                     break;
                 }
-                let left = if bar.is_hidden() { 0 } else { bytes_left(admin, &running).await };
+                let left = if bar.is_hidden() { 0 } else { bytes_left(admin).await.unwrap_or(0) };
                 let total = bar.length().unwrap_or(0).max(left);
                 bar.set_length(total);
                 bar.set_position(total - left);
@@ -183,7 +193,8 @@ async fn wait(admin: &Admin, moves: &Moves) -> Result<()> {
     let mut astray = None;
     for _ in 0..10 {
         let found = place::describe(admin, &topics).await?;
-        let mut found = found.iter().flat_map(|topic| {
+        // The controller moves those of the coordinators too.
+        let mut found = found.iter().filter(|topic| !topic.is_internal).flat_map(|topic| {
             topic
                 .partitions
                 .iter()

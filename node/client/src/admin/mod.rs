@@ -16,6 +16,7 @@ use std::sync::Arc;
 
 use millrace_wire::messages::describe_cluster::DescribeClusterRequest;
 use millrace_wire::messages::metadata::MetadataRequest;
+use millrace_wire::messages::unregister_broker::UnregisterBrokerRequest;
 use millrace_wire::{BrokerId, ErrorCode, Request, Str};
 
 pub use self::configs::{ConfigChange, ConfigEntry, ConfigResource, ConfigSource};
@@ -24,6 +25,8 @@ pub use self::partitions::{Election, Quorum, Reassignment};
 pub use self::topics::{CreatedTopic, NewTopic, PartitionDescription, TopicDescription};
 use crate::cluster::Cluster;
 use crate::{Address, Bootstrap, Connection, Error, Options};
+
+const FENCED_BROKERS_VERSION: i16 = 2;
 
 /// The outcome of a batch as a whole, and then of each of its items.
 pub type Outcomes<T> = Result<Vec<Result<T, Error>>, Error>;
@@ -53,7 +56,24 @@ impl Admin {
         Self { cluster: Cluster::new(bootstrap, options) }
     }
 
+    /// With the brokers that are up.
     pub async fn describe_cluster(&self) -> Result<ClusterDescription, Error> {
+        self.describe_brokers(false).await
+    }
+
+    /// With those that are down as well. Brokers before Kafka 4.0 cannot tell.
+    pub async fn registered_brokers(&self) -> Result<Vec<BrokerDescription>, Error> {
+        Ok(self.describe_brokers(true).await?.brokers)
+    }
+
+    /// Forgets a broker that has no replicas, or is down.
+    pub async fn unregister_broker(&self, id: BrokerId) -> Result<(), Error> {
+        let request = UnregisterBrokerRequest { broker_id: id.0 };
+        let (connection, it) = self.change(&request, |it| vec![it.error_code]).await?;
+        connection.check(|| format!("broker {id}"), it.error_code, it.error_message.as_ref())
+    }
+
+    async fn describe_brokers(&self, wants_fenced: bool) -> Result<ClusterDescription, Error> {
         let connection = self.connection().await?;
         let broker = |id, host: Str, port, rack: Option<Str>| BrokerDescription {
             id: BrokerId(id),
@@ -61,8 +81,14 @@ impl Admin {
             rack: rack.map(String::from),
         };
         let subject = || "the cluster".into();
-        let (id, controller, brokers) = if connection.version::<DescribeClusterRequest>().is_ok() {
-            let it = connection.send(&DescribeClusterRequest::default()).await?;
+        let (id, controller, brokers) = if let Ok(version) =
+            connection.version::<DescribeClusterRequest>()
+        {
+            let request = DescribeClusterRequest {
+                include_fenced_brokers: wants_fenced && version >= FENCED_BROKERS_VERSION,
+                ..Default::default()
+            };
+            let it = connection.send(&request).await?;
             connection.check(subject, it.error_code, it.error_message.as_ref())?;
             let brokers =
                 it.brokers.into_iter().map(|it| broker(it.broker_id, it.host, it.port, it.rack));

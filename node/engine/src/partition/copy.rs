@@ -116,8 +116,9 @@ impl Partition {
             if start > state.replica.span().start {
                 state.advance_start(start);
             }
-            let throttled =
-                !records.is_empty() && self.throttles_as_follower(state.replica.partition());
+            let (record, me) = (state.replica.partition(), self.host.settings.id);
+            let throttled = !records.is_empty()
+                && (self.throttles_as_follower(record) || self.throttles_move_to(me, record));
             let held = state.source.as_mut().filter(|_| throttled).map(|source| source.held = true);
             Ok(if held.is_some() { Copied::Throttled } else { Copied::Done })
         })
@@ -148,6 +149,16 @@ impl Partition {
         let me = self.host.settings.id;
         !record.isr.contains(&me)
             && self.settings.load().follower_throttled.contains(self.id.index, me)
+    }
+
+    pub(crate) fn throttles_move_to(
+        &self,
+        follower: millrace_wire::BrokerId,
+        record: &millrace_metadata::Partition,
+    ) -> bool {
+        self.settings.load().throttles_moves
+            && !record.isr.contains(&follower)
+            && record.adding().any(|id| id == follower)
     }
 
     pub(crate) fn release_ack(self: &Arc<Self>) {

@@ -177,6 +177,7 @@ impl Partition {
     fn is_throttled(&self, state: &State, follower: BrokerId) -> bool {
         !state.replica.in_sync_followers().any(|(id, _)| id == follower)
             && (self.throttles_as_leader()
+                || self.throttles_move_to(follower, state.replica.partition())
                 || self.settings.load().follower_throttled.contains(self.id.index, follower))
     }
 

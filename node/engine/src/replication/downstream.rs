@@ -235,8 +235,12 @@ impl Downstream<'_> {
     async fn pace(&self) -> io::Result<()> {
         loop {
             for partition in self.throttled.next().await {
-                let rate =
-                    |view: &View| view.leader_throttle.filter(|_| partition.throttles_as_leader());
+                let rate = |view: &View| {
+                    let is_moving =
+                        || partition.throttles_move_to(self.outbox.follower, &partition.record());
+                    let listed = view.leader_throttle.filter(|_| partition.throttles_as_leader());
+                    listed.or(view.move_throttle.filter(|_| is_moving()))
+                };
                 let share = rate(&self.shared.view.load())
                     .map_or(PUSH_BYTES_MAX, |rate| (rate / THROTTLED_PUSHES_PER_SECOND) as usize);
                 let prepared = match partition.next_push(

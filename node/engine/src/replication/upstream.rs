@@ -136,7 +136,9 @@ async fn copy(
 
 async fn hold_ack(shared: Arc<Shared>, partition: Arc<Partition>, bytes: usize) {
     let rate = |view: &View| {
-        view.follower_throttle.filter(|_| partition.throttles_as_follower(&partition.record()))
+        let (record, me) = (partition.record(), shared.host.settings.id);
+        let listed = view.follower_throttle.filter(|_| partition.throttles_as_follower(&record));
+        listed.or(view.move_throttle.filter(|_| partition.throttles_move_to(me, &record)))
     };
     shared.links.received.pay(&shared, bytes, rate).await;
     partition.release_ack();

@@ -86,7 +86,6 @@ const FIXED: &[Row] = &[
     ("controller.quorum.bootstrap.servers", List, None, "The controller listeners of the cluster's brokers, as `HOST:PORT`."),
     ("controller.quorum.size", OneOf(&["3", "5"]), Some("3"), "How many brokers vote on metadata, where there are that many."),
     ("controller.quorum.voters", List, None, "The controller listeners of the cluster's brokers, as `ID@HOST:PORT`."),
-    ("default.replication.factor", Int(1, i16::MAX as i64), Some("1"), "The replicas of a topic that is created without a number."),
     ("delete.topic.enable", Bool, Some("true"), "Whether topics can be deleted."),
     ("fetch.max.bytes", Kind::int_from(1024), Some("57671680"), "The most that one fetch returns, unless a single batch is larger."),
     ("http.listener", Text, None, "The `HOST:PORT` of `/healthz`, `/readyz`, `/status` and `/metrics`."),
@@ -100,7 +99,6 @@ const FIXED: &[Row] = &[
     ("log.dirs", List, None, "The data directory. Only one is supported."),
     ("log.flush.offset.checkpoint.interval.ms", Kind::int_from(0), Some("60000"), "How often a written partition is synced, which bounds the scan after a crash."),
     ("log.format", OneOf(&["text", "json"]), Some("text"), "The format of the broker's own log lines."),
-    ("log.level", Kind::Level, Some("info"), "The least severe log line that is written."),
     ("log.message.decompressed.max.bytes", Kind::int_from(1024), Some("104857600"), "The most that one batch may decompress to."),
     ("log.retention.check.interval.ms", Long(1), Some("300000"), "How often retention is applied."),
     ("max.connections", POSITIVE, None, "The most client connections. Defaults to what the limits on memory and open files allow."),
@@ -109,7 +107,6 @@ const FIXED: &[Row] = &[
     ("max.request.partition.size.limit", POSITIVE, Some("2000"), "The most partitions in one page of DescribeTopicPartitions."),
     ("metadata.log.max.entries.between.snapshots", POSITIVE, Some("2000"), "How many entries of the metadata log lead to a snapshot."),
     ("node.id", Kind::int_from(0), None, "The broker's id, unique in its cluster."),
-    ("num.partitions", POSITIVE, Some("1"), "The partitions of a topic that is created without a number."),
     ("num.recovery.threads.per.data.dir", Int(1, 256), Some("2"), "The threads that open logs at the start."),
     ("num.worker.threads", Int(1, 1024), None, "The threads that serve clients and replication. Defaults to the number of cores."),
     ("process.roles", ListOf(&["broker", "controller"]), Some("broker,controller"), "Must name both roles."),
@@ -122,6 +119,11 @@ const FIXED: &[Row] = &[
 
 #[rustfmt::skip]
 const DYNAMIC: &[Row] = &[
+    ("cordoned.log.dirs", List, None, "With any value, such as `*`, the broker gets no new partitions and gives up its vote, as before its removal. Only a value that is set live counts."),
+    ("default.replication.factor", Int(1, i16::MAX as i64), Some("1"), "The replicas of a topic that is created without a number."),
+    ("log.level", Kind::Level, Some("info"), "The least severe log line that is written."),
+    ("num.partitions", POSITIVE, Some("1"), "The partitions of a topic that is created without a number."),
+    ("replica.move.throttled.rate", Long(1), None, "The bytes a second that a broker sends, and that it takes, to fill the replicas that a reassignment adds. It needs no list of replicas."),
     ("follower.replication.throttled.rate", Long(1), None, "The bytes a second at which this broker's throttled replicas catch up."),
     ("leader.replication.throttled.rate", Long(1), None, "The bytes a second that this broker sends to throttled replicas that are catching up."),
     ("replica.alter.log.dirs.io.max.bytes.per.second", Long(1), None, "Has no effect: there is one data directory. Kafka's reassignment tool clears it."),

@@ -71,6 +71,8 @@ pub struct TopicSettings {
     pub segment_jitter: Duration,
     pub leader_throttled: Throttled,
     pub follower_throttled: Throttled,
+    /// Whether the replicas that a move adds are throttled, without being listed.
+    pub throttles_moves: bool,
 }
 
 impl TopicSettings {
@@ -116,6 +118,7 @@ impl TopicSettings {
             segment_jitter: millis("segment.jitter.ms"),
             leader_throttled: throttled("leader.replication.throttled.replicas"),
             follower_throttled: throttled("follower.replication.throttled.replicas"),
+            throttles_moves: layers.number("replica.move.throttled.rate").is_some(),
         }
     }
 }

@@ -42,7 +42,12 @@ pub struct AlterConfigs {
 }
 
 /// The keys that the controller acts on, so that brokers cannot each have a value of their own.
-const CLUSTER_WIDE: [&str; 2] = ["min.insync.replicas", "unclean.leader.election.enable"];
+const CLUSTER_WIDE: [&str; 4] = [
+    "min.insync.replicas",
+    "unclean.leader.election.enable",
+    "default.replication.factor",
+    "num.partitions",
+];
 
 impl Draft<'_> {
     pub(super) fn alter_configs(&mut self, request: AlterConfigs) -> Vec<Outcome<()>> {
@@ -160,7 +165,7 @@ fn kind_of(owner: ConfigOwner, name: &str) -> Outcome<Kind> {
     }
     if owner != ConfigOwner::Cluster && CLUSTER_WIDE.contains(&name) {
         return Err(Reason::InvalidConfig
-            .because(format!("{name} can be set for the cluster or a topic, not for one broker")));
+            .because(format!("{name} can be set for the cluster, not for one broker")));
     }
     Ok(key.kind)
 }

@@ -52,6 +52,10 @@ pub(super) fn refuse_internal(name: &str, why: &str) -> Outcome<()> {
 }
 
 impl Draft<'_> {
+    fn staying(&self) -> impl Iterator<Item = &Broker> {
+        self.image().brokers().filter(|broker| !self.image().is_cordoned(broker.id))
+    }
+
     fn setting(&self, topic: InternalTopic, suffix: &str) -> Option<i64> {
         Layers::new(self.image(), self.settings.node, &self.settings.file)
             .number(&topic.key(suffix))
@@ -61,7 +65,7 @@ impl Draft<'_> {
         &mut self,
         CreateInternalTopic { topic, id }: CreateInternalTopic,
     ) -> Outcome<()> {
-        let fitting = self.image().brokers().count().min(REPLICAS_MAX) as i64;
+        let fitting = self.staying().count().clamp(1, REPLICAS_MAX) as i64;
         let layout = Layout::Counts {
             partitions: self.setting(topic, "num.partitions").map(|count| count as i32),
             replicas: Some(self.setting(topic, "replication.factor").unwrap_or(fitting) as i16),
@@ -92,14 +96,14 @@ impl Draft<'_> {
     /// has been unregistered. A partition that is as it should be stays where its user has put it.
     pub(super) fn fit_internal_topics(&mut self) {
         let image = self.image();
-        let wanted = image.brokers().count().min(REPLICAS_MAX);
+        let wanted = self.staying().count().clamp(1, REPLICAS_MAX);
         let misfits = |partition: &Partition| {
             partition.reassignment.is_none()
                 && partition.leader.is_some()
                 && (partition.replicas.len() < wanted
                     || partition.replicas.iter().any(|&id| image.broker(id).is_none()))
         };
-        let active: Vec<&Broker> = image.brokers().filter(|broker| broker.is_active()).collect();
+        let active: Vec<&Broker> = self.staying().filter(|broker| broker.is_active()).collect();
         let mut moves = Vec::new();
         for kind in InternalTopic::ALL.into_iter().filter(|_| active.len() >= wanted) {
             let topic = image

@@ -154,7 +154,11 @@ impl Controller {
             Request::ElectLeaders(request) => {
                 Reply::ElectLeaders(draft.elect_leaders(request, &self.liveness))
             }
-            Request::Reassign(request) => Reply::Reassign(draft.reassign(request)),
+            Request::Reassign(request) => {
+                // A move that only changes the order of the replicas ends at once.
+                self.rebalance_due = true;
+                Reply::Reassign(draft.reassign(request))
+            }
             Request::CreateInternalTopic(request) => {
                 Reply::CreateInternalTopic(draft.create_internal_topic(request))
             }

@@ -80,6 +80,10 @@ impl Draft<'_> {
         })
     }
 
+    fn live(&self, key: &str) -> Option<i64> {
+        self.image().configs(ConfigOwner::Cluster).get(key)?.parse().ok()
+    }
+
     pub(super) fn create_topic(&mut self, new: NewTopic, room: &mut usize) -> Outcome<Created> {
         if self.image().topic(new.id).is_none() {
             self.check_name(&new.name)?;
@@ -87,8 +91,14 @@ impl Draft<'_> {
             let assignment = match new.layout {
                 Layout::Assigned(assigned) => self.check_assignments(assigned, None, room)?,
                 Layout::Counts { partitions, replicas } => self.place(
-                    partitions.unwrap_or(self.settings.default_partitions).into(),
-                    replicas.unwrap_or(self.settings.default_replicas).into(),
+                    partitions
+                        .map(i64::from)
+                        .or(self.live("num.partitions"))
+                        .unwrap_or(self.settings.default_partitions.into()),
+                    replicas
+                        .map(i64::from)
+                        .or(self.live("default.replication.factor"))
+                        .unwrap_or(self.settings.default_replicas.into()),
                     room,
                 )?,
             };
@@ -193,8 +203,12 @@ impl Draft<'_> {
                 .because("the number of partitions must be positive, or -1 for the default"));
         };
         let image = self.image();
-        let registered = image.brokers().count();
-        let active = image.brokers().filter(|broker| broker.is_active()).count();
+        let (mut open, cordoned): (Vec<_>, Vec<_>) =
+            image.brokers().partition(|it| !image.is_cordoned(it.id));
+        if open.len() < replicas {
+            open.extend(cordoned);
+        }
+        let (registered, active) = (open.len(), open.iter().filter(|it| it.is_active()).count());
         if replicas > registered {
             return invalid(format!(
                 "a replication factor of {replicas} needs {replicas} brokers, and the cluster has {registered}"
@@ -204,7 +218,7 @@ impl Draft<'_> {
             return invalid(format!("only {active} of {registered} brokers are up"));
         }
         self.take_room(partitions, room)?;
-        let placer = Placer::new(image.brokers().filter(|b| b.is_active() || active < replicas));
+        let placer = Placer::new(open.into_iter().filter(|b| b.is_active() || active < replicas));
         let first = image.partition_count();
         Ok((first..first + partitions).map(|nth| placer.place(nth, replicas)).collect())
     }

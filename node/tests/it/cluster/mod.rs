@@ -9,6 +9,7 @@ mod moves;
 mod quorum;
 mod racks;
 mod reports;
+mod scaling;
 mod shutdown;
 mod writer;
 
