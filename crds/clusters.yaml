@@ -37,7 +37,7 @@ spec:
     name: v1
     schema:
       openAPIV3Schema:
-        description: A cluster of Millrace brokers, which Kafka clients reach at NAME-bootstrap.
+        description: A cluster of Millrace brokers, which Kafka clients reach at NAME-bootstrap. Each new value of the annotation millrace.dev/restart restarts its brokers, each of millrace.dev/rebalance evens out its replicas, and each of millrace.dev/replace-volume gives the broker whose id it begins with a fresh volume. While millrace.dev/hold names a broker, its pod stays up with the broker stopped.
         properties:
           spec:
             description: The brokers to run.
@@ -50,7 +50,7 @@ spec:
                 type: array
               config:
                 default: {}
-                description: Broker settings under Kafka's names, as strings, numbers or booleans. A change restarts the brokers one at a time.
+                description: Broker settings under Kafka's names, as strings, numbers or booleans. A change is applied live where brokers can take that, and otherwise restarts them one at a time.
                 properties:
                   advertised.listeners:
                     description: 'Not allowed: the operator sets this key.'
@@ -88,6 +88,13 @@ spec:
                     - message: the operator sets this key
                       rule: 'false'
                   controller.quorum.voters:
+                    description: 'Not allowed: the operator sets this key.'
+                    nullable: true
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: the operator sets this key
+                      rule: 'false'
+                  cordoned.log.dirs:
                     description: 'Not allowed: the operator sets this key.'
                     nullable: true
                     x-kubernetes-int-or-string: true
@@ -168,9 +175,102 @@ spec:
                 default:
                 - name: kafka
                   port: 9092
-                description: The ports that Kafka clients inside Kubernetes connect to.
+                  type: Internal
+                description: The ports that Kafka clients connect to.
                 items:
                   properties:
+                    annotations:
+                      additionalProperties:
+                        type: string
+                      description: For all of the listener's Services.
+                      type: object
+                    bootstrap:
+                      description: For the Service that clients begin at.
+                      nullable: true
+                      properties:
+                        annotations:
+                          additionalProperties:
+                            type: string
+                          description: For this Service, over the listener's.
+                          type: object
+                        host:
+                          description: The host that clients are told.
+                          maxLength: 253
+                          nullable: true
+                          pattern: ^([-A-Za-z0-9_.]|\{id\})+$|^\[[0-9A-Fa-f:.]+\]$
+                          type: string
+                        nodePort:
+                          description: The Service's node port. By default Kubernetes chooses one.
+                          format: int32
+                          maximum: 65535.0
+                          minimum: 1.0
+                          nullable: true
+                          type: integer
+                        port:
+                          description: The port that clients are told, where something forwards it.
+                          format: int32
+                          maximum: 65535.0
+                          minimum: 1.0
+                          nullable: true
+                          type: integer
+                      type: object
+                    brokers:
+                      description: For single brokers.
+                      items:
+                        properties:
+                          annotations:
+                            additionalProperties:
+                              type: string
+                            description: For this Service, over the listener's.
+                            type: object
+                          host:
+                            description: The host that clients are told.
+                            maxLength: 253
+                            nullable: true
+                            pattern: ^([-A-Za-z0-9_.]|\{id\})+$|^\[[0-9A-Fa-f:.]+\]$
+                            type: string
+                          id:
+                            description: The broker's id.
+                            format: int32
+                            minimum: 0.0
+                            type: integer
+                          nodePort:
+                            description: The Service's node port. By default Kubernetes chooses one.
+                            format: int32
+                            maximum: 65535.0
+                            minimum: 1.0
+                            nullable: true
+                            type: integer
+                          port:
+                            description: The port that clients are told, where something forwards it.
+                            format: int32
+                            maximum: 65535.0
+                            minimum: 1.0
+                            nullable: true
+                            type: integer
+                        required:
+                        - id
+                        type: object
+                      maxItems: 500
+                      type: array
+                      x-kubernetes-list-map-keys:
+                      - id
+                      x-kubernetes-list-type: map
+                    host:
+                      description: The host that each broker advertises, in which {id} stands for its id. The default is the address of its node or load balancer.
+                      maxLength: 253
+                      nullable: true
+                      pattern: ^([-A-Za-z0-9_.]|\{id\})+$|^\[[0-9A-Fa-f:.]+\]$
+                      type: string
+                    loadBalancerClass:
+                      description: As in a Service.
+                      nullable: true
+                      type: string
+                    loadBalancerSourceRanges:
+                      description: 'As in a Service: the networks that may connect.'
+                      items:
+                        type: string
+                      type: array
                     name:
                       description: The name of the listener, and of its port in pods and Services.
                       maxLength: 15
@@ -188,10 +288,23 @@ spec:
                       x-kubernetes-validations:
                       - message: ports 8080 (HTTP) and 9093 (between brokers) are taken
                         rule: '!(self in [8080, 9093])'
+                    type:
+                      default: Internal
+                      description: Internal, or for clients outside Kubernetes NodePort or LoadBalancer, which make a Service of that type for each broker and one to begin at.
+                      enum:
+                      - Internal
+                      - NodePort
+                      - LoadBalancer
+                      type: string
                   required:
                   - name
                   - port
                   type: object
+                  x-kubernetes-validations:
+                  - message: host, annotations, bootstrap and brokers need the type NodePort or LoadBalancer
+                    rule: self.type != 'Internal' || !(has(self.host) || has(self.annotations) || has(self.bootstrap) || has(self.brokers))
+                  - message: loadBalancerClass and loadBalancerSourceRanges need the type LoadBalancer
+                    rule: self.type == 'LoadBalancer' || !(has(self.loadBalancerClass) || has(self.loadBalancerSourceRanges))
                 maxItems: 16
                 minItems: 1
                 type: array
@@ -201,6 +314,8 @@ spec:
                 x-kubernetes-validations:
                 - message: each listener needs a port of its own
                   rule: self.all(a, self.exists_one(b, a.port == b.port))
+                - message: one listener must be Internal, for the operator and the workers
+                  rule: self.exists(it, it.type == 'Internal')
               paused:
                 default: false
                 description: While true, the operator changes none of this cluster's objects and restarts no pod.
@@ -209,9 +324,15 @@ spec:
                 description: 'A pod template that is merged over the operator''s, lists by name. To take something away, use "$patch: delete" or "$patch: replace" as in a strategic merge patch; null has no effect. The broker''s container is named "broker".'
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
+              rackTopologyKey:
+                description: The node label that gives each broker its rack, such as topology.kubernetes.io/zone. Replicas and votes are spread over racks.
+                maxLength: 317
+                nullable: true
+                pattern: ^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$
+                type: string
               replicas:
                 default: 1
-                description: The number of brokers. A cluster under three has no redundancy.
+                description: The number of brokers. A change moves replicas onto the new ones, or off those that go. A cluster under three has no redundancy.
                 format: int32
                 maximum: 500.0
                 minimum: 1.0
@@ -238,7 +359,7 @@ spec:
                 properties:
                   deleteClaims:
                     default: false
-                    description: Whether deleting the Cluster also deletes its volume claims, and with them the data.
+                    description: Whether deleting the Cluster also deletes its volume claims, and with them the data. The claim of a broker that has been emptied and removed then goes too.
                     type: boolean
                   size:
                     description: The size of each volume, such as 10Gi. It can grow where the storage class allows that.
@@ -268,8 +389,12 @@ spec:
             description: What the operator last saw of the cluster.
             nullable: true
             properties:
+              balancedFor:
+                description: A digest of the brokers and racks over which the replicas were last evened out.
+                nullable: true
+                type: string
               bootstrapServers:
-                description: The address of the first listener, for clients in this namespace.
+                description: The address of the first Internal listener, for clients in this namespace.
                 nullable: true
                 type: string
               clusterId:
@@ -277,7 +402,7 @@ spec:
                 nullable: true
                 type: string
               conditions:
-                description: 'Ready: the cluster runs as specified. Available: clients can connect.'
+                description: 'Ready: the cluster runs as specified. Available: clients can connect. Redundant: any one broker, or rack, can be lost without a stall.'
                 items:
                   description: Condition contains details for one aspect of the current state of this API Resource.
                   properties:
@@ -312,16 +437,77 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              lastRebalance:
+                description: The last value of the annotation millrace.dev/rebalance that has been taken up.
+                nullable: true
+                type: string
+              lastReplaceVolume:
+                description: The last value of the annotation millrace.dev/replace-volume that has been taken up.
+                nullable: true
+                type: string
+              lastRestart:
+                description: The last value of the annotation millrace.dev/restart that has been taken up.
+                nullable: true
+                type: string
+              listeners:
+                description: Where clients outside Kubernetes begin, for each such listener that has an address.
+                items:
+                  properties:
+                    bootstrapServers:
+                      description: Its addresses, between commas.
+                      type: string
+                    name:
+                      description: The listener's name.
+                      type: string
+                  required:
+                  - bootstrapServers
+                  - name
+                  type: object
+                type: array
+              liveConfig:
+                description: The broker keys that the operator has set live. It takes away no others.
+                items:
+                  type: string
+                type: array
+              moves:
+                description: The replicas that are being moved, while there are any.
+                nullable: true
+                properties:
+                  bytesLeft:
+                    description: The bytes that their new replicas lack.
+                    format: int64
+                    type: integer
+                  bytesTotal:
+                    description: The most that has been left since the moves began.
+                    format: int64
+                    type: integer
+                  partitions:
+                    description: The partitions that are still moving.
+                    format: int64
+                    type: integer
+                required:
+                - bytesLeft
+                - bytesTotal
+                - partitions
+                type: object
               observedGeneration:
                 description: The generation of the spec that this status describes.
                 format: int64
                 nullable: true
                 type: integer
+              operatorImage:
+                description: The image of the operator under which every pod was last up to date.
+                nullable: true
+                type: string
               readyReplicas:
                 description: The number of brokers that are ready.
                 format: int32
                 nullable: true
                 type: integer
+              replacingClaim:
+                description: The uid of the volume claim that is being replaced.
+                nullable: true
+                type: string
               replicas:
                 description: The number of brokers that the cluster has.
                 format: int32
@@ -331,6 +517,9 @@ spec:
                 description: The label selector of the brokers' pods.
                 nullable: true
                 type: string
+              upgrading:
+                description: Whether it is this Cluster's turn to restart after an upgrade of the operator.
+                type: boolean
             type: object
         required:
         - spec
@@ -339,6 +528,8 @@ spec:
         x-kubernetes-validations:
         - message: 'the name becomes part of Service names: use up to 45 lower-case letters, digits and ''-'', starting with a letter'
           rule: self.metadata.name.matches('^[a-z]([-a-z0-9]{0,43}[a-z0-9])?$')
+        - message: 'the names of the Cluster and of an outside listener become part of Service names: together they may have 51 characters'
+          rule: self.spec.listeners.all(it, it.type == 'Internal' || size(self.metadata.name) + size(it.name) <= 51)
     served: true
     storage: true
     subresources:

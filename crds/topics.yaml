@@ -73,7 +73,7 @@ spec:
                 - message: partitions cannot be removed
                   rule: self >= oldSelf
               replicationFactor:
-                description: The number of copies of each partition. The default is the number of brokers, up to three.
+                description: The number of copies of each partition. A change is carried out. The default follows the number of brokers, up to three.
                 format: int32
                 maximum: 500.0
                 minimum: 1.0

@@ -20,6 +20,10 @@ watchNamespaces: []
 # reads only metadata, but needs the right to list Secrets in the namespaces that it manages.
 watchSecrets: true
 
+# Whether the operator may read nodes, for rackTopologyKey and for their external addresses. That right
+# is cluster-wide, so by default it has it only if it watches every namespace.
+readNodes: null
+
 crds:
   # Install and upgrade the CRDs. Uninstalling never removes them.
   # Of several releases in one Kubernetes cluster, only one may have this on.

@@ -35,8 +35,8 @@ const POOL_PASSES_MAX: u16 = 16;
 const TOPIC_PASSES_MAX: u16 = 64;
 /// So many connectors would have to hang before another had to wait.
 const CONNECTOR_PASSES_MAX: u16 = 128;
-/// Only asking shows that a task has failed or moved.
-const CONNECTOR_RESYNC_MAX: Duration = Duration::from_secs(10);
+/// Only asking shows that a task has failed or moved, or that a replica has fallen behind.
+const POLLED_RESYNC_MAX: Duration = Duration::from_secs(10);
 
 pub(crate) struct Settings {
     pub image: OwnImage,
@@ -52,11 +52,13 @@ pub(crate) struct Context {
     pub events: Events,
     pub admins: Admins,
     pub clusters: Store<DeserializeGuard<Cluster>>,
+    pub topics: Store<DeserializeGuard<Topic>>,
     pub workers: Store<DeserializeGuard<ConnectWorker>>,
     /// If they are watched.
     pub secrets: Option<Store<PartialObjectMeta<Secret>>>,
     pub topic_claims: Claims<Topic>,
     pub connector_claims: Claims<Connector>,
+    pub upgrade_turn: cluster::Turn,
     pub image: OwnImage,
 }
 
@@ -92,22 +94,24 @@ fn parts<K: Namespaced>(
 pub(crate) async fn run(client: Client, settings: Settings, metrics: Arc<Metrics>) {
     let Settings { image, identity, scope, watch_secrets, resync } = settings;
     let (clusters, cluster_waker, cluster_driver) =
-        parts::<Cluster>(&scope, POOL_PASSES_MAX, resync);
+        parts::<Cluster>(&scope, POOL_PASSES_MAX, resync.min(POLLED_RESYNC_MAX));
     let (topics, topic_waker, topic_driver) = parts::<Topic>(&scope, TOPIC_PASSES_MAX, resync);
     let (workers, worker_waker, worker_driver) =
         parts::<ConnectWorker>(&scope, POOL_PASSES_MAX, resync);
     let (connectors, connector_waker, connector_driver) =
-        parts::<Connector>(&scope, CONNECTOR_PASSES_MAX, resync.min(CONNECTOR_RESYNC_MAX));
+        parts::<Connector>(&scope, CONNECTOR_PASSES_MAX, resync.min(POLLED_RESYNC_MAX));
     let secrets = watch_secrets.then(|| Mirror::<PartialObjectMeta<Secret>>::new(scope.clone()));
     let context = Context {
         client: client.clone(),
         events: Events::new(client.clone(), identity),
         admins: Admins::default(),
         clusters: clusters.store(),
+        topics: topics.store(),
         workers: workers.store(),
         secrets: secrets.as_ref().map(Mirror::store),
         topic_claims: Claims::default(),
         connector_claims: Claims::default(),
+        upgrade_turn: cluster::Turn::default(),
         image,
     };
     let wake_workers = |is_affected: &dyn Fn(&ConnectWorker) -> bool| {
@@ -123,7 +127,8 @@ pub(crate) async fn run(client: Client, settings: Settings, metrics: Arc<Metrics
         if after.is_none() {
             context.admins.forget(&name);
         }
-        if differ(before, after, Cluster::is_available) {
+        let is_moving = |it: &Cluster| it.status.as_ref().is_some_and(|it| it.moves.is_some());
+        if differ(before, after, Cluster::is_available) || differ(before, after, is_moving) {
             topic_waker.wake(context.topic_claims.within(&name));
             wake_workers(&|worker| worker.cluster_name().as_ref() == Some(&name));
         }
@@ -132,6 +137,12 @@ pub(crate) async fn run(client: Client, settings: Settings, metrics: Arc<Metrics
     let watch_topics = topics.run(&client, listed, |before, after| {
         topic_waker.wake(after.or(before).map(ObjectRef::from_obj));
         topic_waker.wake(context.topic_claims.update(decoded(before), decoded(after)));
+        // Its Cluster moves the replicas.
+        if let (Some(before), Some(after)) = (decoded(before), decoded(after))
+            && before.spec.replication_factor != after.spec.replication_factor
+        {
+            cluster_waker.wake([after.cluster_name().key()]);
+        }
     });
     let (listed, workers_listed) = oneshot::channel();
     let watch_workers = workers.run(&client, listed, |before, after| {

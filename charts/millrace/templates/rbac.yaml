@@ -54,3 +54,23 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ $kind }}, name: {{ $unique }}}
 subjects: {{- include "millrace.subjects" $ | nindent 2 }}
 {{- end }}
+{{- if ternary (empty .Values.watchNamespaces) .Values.readNodes (kindIs "invalid" .Values.readNodes) }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ $unique }}-nodes
+  labels: {{- include "millrace.labels" . | nindent 4 }}
+rules:
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: {{ $unique }}-nodes
+  labels: {{- include "millrace.labels" . | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ $unique }}-nodes}
+subjects: {{- include "millrace.subjects" . | nindent 2 }}
+{{- end }}

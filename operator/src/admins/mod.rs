@@ -3,6 +3,7 @@
 mod batcher;
 
 use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -28,9 +29,30 @@ const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
 pub(crate) struct LiveTopic {
     pub id: String,
     pub partitions: i32,
-    pub replication_factor: i32,
+    /// The fewest and the most replicas that a partition has, without those still being added.
+    pub replicas: RangeInclusive<i32>,
     /// The keys that are set on the topic itself.
     pub overrides: BTreeMap<String, String>,
+}
+
+fn address(cluster: &Cluster) -> Address {
+    let port = u16::try_from(cluster.first_port()).unwrap_or_default();
+    Address { host: Names::of(cluster).host(&cluster.bootstrap_service()), port }
+}
+
+fn at(address: Address) -> Admin {
+    let options = Options {
+        client_id: MANAGER.into(),
+        connect_timeout: CONNECT_TIMEOUT,
+        request_timeout: REQUEST_TIMEOUT,
+        ..Options::default()
+    };
+    Admin::new(Bootstrap::from(address), options)
+}
+
+/// On a new connection, and so to a broker that is ready now. One that has been unregistered hears of no change.
+pub(crate) fn connect(cluster: &Cluster) -> Admin {
+    at(address(cluster))
 }
 
 #[derive(Default)]
@@ -39,11 +61,7 @@ pub(crate) struct Admins(Mutex<BTreeMap<Reference, Arc<SharedAdmin>>>);
 impl Admins {
     pub(crate) fn of(&self, cluster: &Cluster) -> Arc<SharedAdmin> {
         let name = Reference::to(cluster);
-        let address = Address {
-            host: Names::of(cluster).host(&cluster.bootstrap_service()),
-            port: u16::try_from(cluster.first_port()).unwrap_or_default(),
-        };
-        let target = (cluster.uid(), address);
+        let target = (cluster.uid(), address(cluster));
         let mut admins = self.0.lock();
         if let Some(admin) = admins.get(&name).filter(|admin| admin.target == target) {
             return admin.clone();
@@ -63,7 +81,6 @@ impl Admins {
 pub(crate) struct SharedAdmin {
     /// The Cluster's uid and address.
     target: (Option<String>, Address),
-    admin: Arc<Admin>,
     describe: Batcher<String, Option<LiveTopic>, Error>,
     create: Batcher<NewTopic, CreatedTopic, Error>,
     grow: Batcher<(String, i32), (), Error>,
@@ -73,13 +90,7 @@ pub(crate) struct SharedAdmin {
 
 impl SharedAdmin {
     fn new(target: (Option<String>, Address)) -> Self {
-        let options = Options {
-            client_id: MANAGER.into(),
-            connect_timeout: CONNECT_TIMEOUT,
-            request_timeout: REQUEST_TIMEOUT,
-            ..Options::default()
-        };
-        let admin = Arc::new(Admin::new(Bootstrap::from(target.1.clone()), options));
+        let admin = Arc::new(at(target.1.clone()));
         macro_rules! batched {
             ($request:path) => {{
                 let admin = admin.clone();
@@ -95,13 +106,8 @@ impl SharedAdmin {
             grow: batched!(Admin::create_partitions),
             configure: batched!(Admin::alter_configs),
             delete: batched!(Admin::delete_topics),
-            admin,
             target,
         }
-    }
-
-    pub(crate) async fn cluster_id(&self) -> Result<String, Error> {
-        Ok(self.admin.describe_cluster().await?.cluster_id)
     }
 
     pub(crate) async fn describe(&self, topic: String) -> Result<Option<LiveTopic>, Error> {
@@ -133,6 +139,14 @@ async fn describe(admin: &Admin, names: &[String]) -> Outcomes<Option<LiveTopic>
     let resources: Vec<_> = names.iter().cloned().map(ConfigResource::Topic).collect();
     let (topics, configs) =
         tokio::try_join!(admin.describe_topics(names), admin.describe_configs(&resources))?;
+    // Only a topic with a replica that is not in sync can be getting new ones.
+    let mut partitions = topics.iter().flatten().flat_map(|topic| &topic.partitions);
+    let may_move = partitions.any(|it| it.isr.len() < it.replicas.len());
+    let moves = if may_move { admin.reassignments().await.unwrap_or_default() } else { Vec::new() };
+    let adding: BTreeMap<_, _> = moves
+        .iter()
+        .map(|it| ((&*it.partition.topic, it.partition.partition), it.adding.len()))
+        .collect();
     let answers = topics.into_iter().zip(configs).map(|(topic, config)| {
         let topic = match topic {
             Err(error) if error.code() == Some(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION) => {
@@ -141,12 +155,16 @@ async fn describe(admin: &Admin, names: &[String]) -> Outcomes<Option<LiveTopic>
             topic => topic?,
         };
         let own = config?.into_iter().filter(|entry| entry.source == ConfigSource::Topic);
-        // A partition that is being moved has extra replicas for a while.
-        let replicas = topic.partitions.iter().map(|partition| partition.replicas.len()).min();
+        let counts = topic.partitions.iter().map(|it| {
+            it.replicas
+                .len()
+                .saturating_sub(adding.get(&(&*topic.name, it.index)).map_or(0, |&count| count))
+                as i32
+        });
         Ok(Some(LiveTopic {
             id: topic.id.to_string(),
             partitions: topic.partitions.len() as i32,
-            replication_factor: replicas.unwrap_or(0) as i32,
+            replicas: counts.clone().min().unwrap_or(0)..=counts.max().unwrap_or(0),
             overrides: own.map(|entry| (entry.name, entry.value.unwrap_or_default())).collect(),
         }))
     });

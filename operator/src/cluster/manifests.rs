@@ -6,6 +6,7 @@ use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Service};
 use serde_json::{Value, json};
 
 use super::observe::Claim;
+use super::outside;
 use crate::pods::names::{Names, Owner, Reasons, Role};
 use crate::resources::cluster::Cluster;
 use crate::runtime::apply::Manifest;
@@ -20,6 +21,7 @@ impl Owner for Cluster {
         name: "broker",
         label: "millrace.dev/cluster",
         file: "server.properties",
+        asks_first: true,
         reasons: Reasons {
             failing: "BrokerFailing",
             unscheduled: "BrokerUnscheduled",
@@ -44,6 +46,7 @@ pub(super) fn objects(
     pod: Value,
     claim_template: Option<&Value>,
     served: &BTreeSet<i32>,
+    allows_eviction: bool,
 ) -> Vec<Manifest> {
     let names = Names::of(cluster);
     // By number, since pods that are yet to be replaced may know a port by another name.
@@ -67,8 +70,10 @@ pub(super) fn objects(
         names.owned::<Service>(names.pod(id), spec)
     }));
 
+    objects.extend(cluster.outside_listeners().flat_map(|it| outside::services(cluster, it, size)));
+
     // A lone broker that is not ready could otherwise never be evicted.
-    objects.push(names.budget(size > 1));
+    objects.push(names.budget(allows_eviction.into(), size > 1));
 
     let storage = &cluster.spec.storage;
     let claim = claim_template.cloned().unwrap_or_else(|| {
@@ -115,7 +120,7 @@ pub(super) mod tests {
 
     #[test]
     fn only_the_bootstrap_service_follows_readiness() {
-        let objects = objects(&cluster(""), 2, json!({}), None, &BTreeSet::new());
+        let objects = objects(&cluster(""), 2, json!({}), None, &BTreeSet::new(), true);
         let services: Vec<_> = (objects.iter().filter(|it| it.body["kind"] == "Service"))
             .map(|it| (it.name.as_str(), it.body["spec"]["publishNotReadyAddresses"] == true))
             .collect();

@@ -1,95 +1,125 @@
-//! The Cluster reconciler: carries out the plan, and reports.
+//! The Cluster reconciler: observes, carries out the plan, and reports.
 
+mod chores;
+mod factors;
+mod live;
 mod manifests;
 mod observe;
+mod outside;
+mod placement;
 mod plan;
 mod pod;
 mod properties;
+mod report;
+mod scale;
+mod turn;
+mod volumes;
 
 use kube::ResourceExt;
 use kube::core::DeserializeGuard;
+use millrace_balance::Progress;
 
+use self::chores::Hands;
 use self::observe::{Observed, observe};
-use self::plan::{Plan, plan};
+use self::plan::{Chore, Plan, plan};
+pub(crate) use self::turn::Turn;
+use crate::admins;
 use crate::controllers::Context;
 use crate::pods::apply::{apply, current, explain};
-use crate::pods::names::Names;
-use crate::resources::cluster::{Cluster, ClusterStatus};
+use crate::resources::cluster::{Cluster, Moves};
 use crate::runtime::apply::ApplyError;
 use crate::runtime::driver::Next;
-use crate::runtime::report::{Outlook, Verdict, write_status};
+use crate::runtime::report::{Outlook, Verdict};
 
 pub(crate) async fn reconcile(
     context: &Context,
     object: &DeserializeGuard<Cluster>,
 ) -> kube::Result<Next> {
-    // The cached copy may lack the size and the id that the last pass recorded.
+    // The cached copy may lack what the last pass recorded.
     let Some(cluster) = current(context, object).await? else { return Ok(Next::Resync) };
-    let observed = observe(context, &cluster).await?;
-    let plan = plan(&cluster, &observed, &context.image);
-    let (verdict, next) = match carry_out(context, &cluster, &plan).await {
+    let admin = admins::connect(&cluster);
+    let mut observed = observe(context, &cluster, &admin).await?;
+    observed.upgrading = context.upgrade_turn.other_than(&cluster, context);
+    let mut plan = plan(&cluster, &observed, &context.image);
+    context.upgrade_turn.set(&cluster, plan.status.upgrading && !cluster.spec.paused);
+
+    let layout = observed.brokers().map(|it| &it.layout);
+    let mut hands =
+        Hands { context, cluster: &cluster, admin: &admin, layout, started: Progress::default() };
+    let outcome = carry_out(&mut hands, &observed, &mut plan).await;
+    if let Some(layout) = layout {
+        let mut progress = hands.started;
+        if progress.partitions == 0 && layout.moving().next().is_some() {
+            progress = layout.progress(&layout.sizes(&admin).await);
+        }
+        plan.status.moves = report::moves(plan.status.moves, progress);
+    }
+    let (verdict, next) = match outcome.map(|it| or_moving(it, plan.status.moves)) {
         Ok(verdict) if verdict.outlook == Outlook::Waiting && !cluster.spec.paused => {
             (verdict, Next::Poll)
         }
-        Ok(verdict) if matches!(observed.answer, Some(Err(_))) => (verdict, Next::BackOff),
+        // Something else may be going on behind what is held.
+        Ok(verdict) if plan.status.moves.is_some() => (verdict, Next::Poll),
         Ok(verdict) => (verdict, Next::Resync),
         Err(error) => explain(error)?,
     };
-    report(context, &cluster, &observed, plan.size, verdict).await?;
+    report::report(context, &cluster, &observed, plan.status, verdict).await?;
     Ok(next)
 }
 
+fn or_moving(verdict: Verdict, moves: Option<Moves>) -> Verdict {
+    match moves.filter(|_| verdict.outlook == Outlook::Met || verdict.reason == "Scaling") {
+        Some(Moves { partitions, bytes_left, bytes_total }) => Verdict::waiting(
+            "Moving",
+            format!("moving {partitions} partitions: {bytes_left} of {bytes_total} bytes are left"),
+        ),
+        None => verdict,
+    }
+}
+
+/// No part that fails holds up the others.
 async fn carry_out(
-    context: &Context,
-    cluster: &Cluster,
-    plan: &Plan,
+    hands: &mut Hands<'_>,
+    observed: &Observed,
+    plan: &mut Plan,
 ) -> Result<Verdict, ApplyError> {
-    let namespace = cluster.namespace().unwrap_or_default();
-    // A volume that cannot grow must not hold up the rest.
+    let Hands { context, cluster, .. } = *hands;
+    let (namespace, before) =
+        (cluster.namespace().unwrap_or_default(), cluster.status.clone().unwrap_or_default());
     let mut claims = Ok(());
     for claim in &plan.claims {
         claims = claims.and(claim.overwrite(&context.client, &namespace).await);
     }
-    match apply(context, cluster, &plan.objects, plan.restart.as_ref()).await? {
+    let applied = apply(context, cluster, &plan.objects, plan.restart.as_ref()).await;
+    if let (Ok(None), Some(restart)) = (&applied, &plan.restart)
+        && let Some(what) = observed.pool.pods[&restart.pod].status["stopAlwaysStalls"].as_str()
+    {
+        let note = format!(
+            "{what} will be unavailable while {} restarts, for want of a spare replica",
+            restart.pod
+        );
+        context.events.warning(cluster, "NoSpareReplica", note).await;
+    }
+    let mut setback = None;
+    for chore in &plan.chores {
+        // What is deleted must be sure of its successor.
+        let needs_objects = matches!(chore, Chore::RenewSet | Chore::DeleteService(_));
+        if needs_objects && applied.is_err() {
+            continue;
+        }
+        let Err(error) = hands.perform(chore).await else { continue };
+        match chore {
+            Chore::Configure(_) => plan.status.live_config.clone_from(&before.live_config),
+            Chore::Move(_) => {
+                plan.status.balanced_for.clone_from(&before.balanced_for);
+                plan.status.last_rebalance.clone_from(&before.last_rebalance);
+            }
+            _ => {}
+        }
+        setback = setback.or(Some(error.verdict()));
+    }
+    match applied?.or(setback) {
         Some(obstacle) => Ok(obstacle),
         None => claims.map(|()| plan.verdict.clone()),
     }
-}
-
-async fn report(
-    context: &Context,
-    cluster: &Cluster,
-    observed: &Observed,
-    size: i32,
-    verdict: Verdict,
-) -> kube::Result<()> {
-    let before = cluster.status.clone().unwrap_or_default();
-    let generation = cluster.metadata.generation;
-    let (available, id) = match &observed.answer {
-        Some(Ok(id)) => (Verdict::met("Available", "the bootstrap Service answers"), Some(id)),
-        Some(Err(why)) => (Verdict::waiting("Unreachable", why), None),
-        None => (Verdict::waiting("NoBrokerReady", "no broker is ready"), None),
-    };
-    let status = ClusterStatus {
-        observed_generation: generation,
-        conditions: vec![
-            verdict.condition("Ready", generation, &before.conditions),
-            available.condition("Available", generation, &before.conditions),
-        ],
-        // Until there are brokers, the spec may still choose their number.
-        replicas: before.replicas.or(observed.pool.set.as_ref().map(|_| size)),
-        ready_replicas: Some(observed.pool.ready()),
-        selector: Some(Names::of(cluster).selector_text()),
-        bootstrap_servers: Some(format!(
-            "{}:{}",
-            cluster.bootstrap_service(),
-            cluster.first_port()
-        )),
-        cluster_id: before.cluster_id.clone().or(id.cloned()),
-    };
-    if status != before {
-        write_status(&context.client, cluster, &status).await?;
-    }
-    context.events.announce(cluster, verdict, &before.conditions).await;
-    Ok(())
 }

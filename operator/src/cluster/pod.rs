@@ -1,17 +1,21 @@
 //! Builds the template of the brokers' pods.
 
+use std::collections::BTreeMap;
+
 use serde_json::json;
 
 use super::manifests::{CONTROLLER_PORT, DATA_PATH, DATA_VOLUME};
-use super::properties;
+use super::{live, properties};
 use crate::pods::names::Names;
-use crate::pods::properties::line;
+use crate::pods::properties::{line, text};
 use crate::pods::template::{Blueprint, InvalidSpec, OwnImage, Template, from_field};
-use crate::resources::cluster::{Cluster, ClusterSpec};
+use crate::resources::cluster::{Cluster, ClusterSpec, RESTART};
+
+const ASKED_RESTART: &str = "millrace.dev/asked-restart";
 
 pub(super) fn template(
     cluster: &Cluster,
-    size: i32,
+    settings: &BTreeMap<String, String>,
     own_image: &OwnImage,
 ) -> Result<Template, InvalidSpec> {
     let (spec, names) = (&cluster.spec, Names::of(cluster));
@@ -23,23 +27,38 @@ pub(super) fn template(
         overlay: spec.pod_template.as_ref(),
         ports: listeners.chain([("controller", CONTROLLER_PORT)]).collect(),
         overrides: vec!["node.id=$(NODE_ID)".into(), format!("advertised.listeners={advertised}")],
-        env: vec![from_field("NODE_ID", "metadata.labels['apps.kubernetes.io/pod-index']")],
+        env: vec![
+            from_field("NODE_ID", "metadata.labels['apps.kubernetes.io/pod-index']"),
+            from_field("NODE_NAME", "spec.nodeName"),
+            from_field("NODE_IP", "status.hostIP"),
+            // For the commands under `kubectl exec`.
+            json!({"name": "MILLRACE_BROKERS", "value": format!("127.0.0.1:{}", cluster.first_port())}),
+        ],
+        files: vec!["placement"],
+        rack_key: spec.rack_topology_key.as_deref(),
         mounts: vec![json!({"name": DATA_VOLUME, "mountPath": DATA_PATH})],
         volumes: vec![],
         handover_seconds: handover_seconds(spec),
     };
     let mut draft = blueprint.draw(&names, own_image)?;
-    let file = properties::render(spec, &names, size)?;
     // Another image may know other keys.
     if draft.container().is_some_and(|it| it["image"] == own_image.name) {
         properties::check(spec)?;
     }
-    let mut template = draft.seal(&file);
-    // Running brokers have the id already, so it is no part of the revision.
-    if let Some(id) = cluster.status.as_ref().and_then(|status| status.cluster_id.as_ref()) {
-        template.body["metadata"]["annotations"][names.file_annotation()] =
-            json!(file + &line("cluster.id", id));
+    let status = cluster.status.as_ref();
+    // The last value stands when the annotation is removed, or that would be a restart too.
+    if let Some(value) = cluster.asks(RESTART).or(status.and_then(|it| it.last_restart.as_deref()))
+    {
+        draft.annotate(ASKED_RESTART, value);
     }
+    let needs_restart =
+        |(key, _): &(&String, _)| *key != properties::PEERS && live::name_of(key).is_none();
+    let mut template = draft.seal(&text(settings.iter().filter(needs_restart)));
+    // The rest reaches running brokers by other means, so it is no part of the revision.
+    let id = status.and_then(|status| status.cluster_id.as_ref()).map(|id| line("cluster.id", id));
+    let file = text(settings.iter().filter(|(key, _)| live::belongs_in_file(key)));
+    template.body["metadata"]["annotations"][names.file_annotation()] =
+        json!(file + &id.unwrap_or_default());
     Ok(template)
 }
 
@@ -64,18 +83,26 @@ mod tests {
     use crate::pods::template::tests::image;
 
     fn pod(spec: &str) -> Result<Value, String> {
-        let template = template(&cluster(spec), 1, &image()).map_err(|error| error.to_string())?;
+        let template = built(&cluster(spec), 1).map_err(|error| error.to_string())?;
         Ok(template.body["spec"].clone())
     }
 
     fn revision(cluster: &Cluster) -> String {
-        template(cluster, 1, &image()).unwrap().revision
+        built(cluster, 1).unwrap().revision
+    }
+
+    fn built(cluster: &Cluster, size: i32) -> Result<Template, InvalidSpec> {
+        template(
+            cluster,
+            &properties::settings(&cluster.spec, &Names::of(cluster), size, size)?,
+            &image(),
+        )
     }
 
     #[test]
     fn only_what_a_pod_runs_with_changes_the_revision() {
         for (spec, restarts) in [
-            ("config: {num.partitions: 2}", true),
+            ("config: {num.worker.threads: 2}", true),
             ("image: theirs", true),
             ("resources: {limits: {cpu: 1}}", true),
             ("podTemplate: {metadata: {labels: {a: b}}}", true),
@@ -90,7 +117,7 @@ mod tests {
     fn the_cluster_id_reaches_new_pods_without_restarting_old_ones() {
         let mut formed = cluster("");
         formed.status.get_or_insert_default().cluster_id = Some("abc".into());
-        let template = template(&formed, 1, &image()).unwrap();
+        let template = built(&formed, 1).unwrap();
         let properties = template.body["metadata"]["annotations"]["millrace.dev/server.properties"]
             .as_str()
             .unwrap();
@@ -105,12 +132,12 @@ mod tests {
                 {name: broker, env: [{name: TZ, value: UTC}], resources: {limits: {cpu: 2}}},
                 {name: sidecar, image: theirs}]}}",
         );
-        let body = template(&cluster, 1, &image()).unwrap().body;
+        let body = built(&cluster, 1).unwrap().body;
         assert_eq!(body["metadata"]["labels"]["team"], "a");
         assert_eq!(body["metadata"]["labels"]["millrace.dev/cluster"], "demo");
         let containers = &body["spec"]["containers"];
         assert_eq!([&containers[0]["image"], &containers[1]["image"]], ["ours", "theirs"]);
-        assert_eq!(containers[0]["env"].as_array().unwrap().len(), 3);
+        assert_eq!(containers[0]["env"].as_array().unwrap().len(), 6);
         assert_eq!(containers[0]["resources"]["limits"]["cpu"], "2");
     }
 
@@ -128,7 +155,7 @@ mod tests {
         let inner = "containers: [{name: broker, livenessProbe: {$patch: delete}, env: [{name: POD_NAME, $patch: delete}]}]";
         let container = &patched(inner).unwrap()["containers"][0];
         assert_eq!(container.get("livenessProbe"), None);
-        assert_eq!(container["env"].as_array().unwrap().len(), 1);
+        assert_eq!(container["env"].as_array().unwrap().len(), 4);
         assert_eq!(container["env"][0]["name"], "NODE_ID");
 
         assert!(patched("securityContext: {$patch: remove}").unwrap_err().contains("\"remove\""));
@@ -177,7 +204,7 @@ mod tests {
             ("", "--timeout=17", 64),
             ("config: {controlled.shutdown.max.retries: 20}", "--timeout=76", 182),
         ] {
-            let pod = &template(&cluster(spec), 3, &image()).unwrap().body["spec"];
+            let pod = &built(&cluster(spec), 3).unwrap().body["spec"];
             assert_eq!(pod["containers"][0]["lifecycle"]["preStop"]["exec"]["command"][3], timeout);
             assert_eq!(pod["terminationGracePeriodSeconds"], grace);
         }
@@ -187,7 +214,7 @@ mod tests {
     fn a_misspelt_field_of_the_pod_template_is_named() {
         let cluster = cluster("podTemplate: {spec: {tolerations: [{kee: a}]}}");
         assert_eq!(
-            template(&cluster, 1, &image()).err().unwrap().to_string(),
+            built(&cluster, 1).err().unwrap().to_string(),
             "podTemplate.spec.tolerations[0].kee is not a field of a pod template"
         );
     }

@@ -1,14 +1,21 @@
 //! Writes the brokers' `server.properties`.
 
+use std::collections::BTreeMap;
+
+use millrace_balance::THROTTLE;
 use millrace_metadata::config::screen;
 
 use super::manifests::{CONTROLLER_PORT, DATA_PATH};
 use crate::pods::HTTP_PORT;
 use crate::pods::names::Names;
 use crate::pods::properties::{self, InvalidProperties};
-use crate::resources::cluster::{ClusterSpec, Listener, OWNED_KEYS};
+use crate::resources::cluster::{ClusterSpec, OWNED_KEYS};
+use crate::resources::listener::Listener;
 
-const DEFAULT_REPLICAS_MAX: i32 = 3;
+pub(super) const DEFAULT_REPLICAS_MAX: i32 = 3;
+/// A running broker has no more use for it.
+pub(super) const PEERS: &str = "controller.quorum.voters";
+const MOVE_BYTES_PER_SECOND: u64 = 50 << 20;
 
 /// Fails for a key or a value that a broker of this version would not start with.
 pub(super) fn check(spec: &ClusterSpec) -> Result<(), InvalidProperties> {
@@ -18,20 +25,26 @@ pub(super) fn check(spec: &ClusterSpec) -> Result<(), InvalidProperties> {
     Ok(())
 }
 
+/// For a key whose value needs no escapes.
+pub(super) fn value_in<'a>(file: &'a str, key: &str) -> Option<&'a str> {
+    file.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix('='))
+}
+
 /// The ports on which a broker with this file serves clients.
 pub(super) fn client_ports(file: &str) -> Vec<i32> {
-    let listeners = file.lines().find_map(|line| line.strip_prefix("listeners="));
+    let listeners = value_in(file, "listeners");
     let port = |listener: &str| listener.rsplit_once(':')?.1.parse().ok();
     let ports = listeners.unwrap_or_default().split(',').filter_map(port);
     ports.filter(|&port| port != CONTROLLER_PORT).collect()
 }
 
-/// The file that all `size` brokers share.
-pub(super) fn render(
+/// What all the brokers share, in a cluster of `size` that is on its way to `target`.
+pub(super) fn settings(
     spec: &ClusterSpec,
     names: &Names,
     size: i32,
-) -> Result<String, InvalidProperties> {
+    target: i32,
+) -> Result<BTreeMap<String, String>, InvalidProperties> {
     let listeners = each_listener(spec, |name, port| format!("{name}://:{port}"));
     let protocols = each_listener(spec, |name, _| format!("{name}:PLAINTEXT"));
     let voters =
@@ -43,12 +56,13 @@ pub(super) fn render(
         ("listeners", format!("{listeners},CONTROLLER://:{CONTROLLER_PORT}")),
         ("listener.security.protocol.map", format!("{protocols},CONTROLLER:PLAINTEXT")),
         ("controller.listener.names", "CONTROLLER".into()),
-        ("controller.quorum.voters", voters.collect::<Vec<_>>().join(",")),
+        (PEERS, voters.collect::<Vec<_>>().join(",")),
         ("http.listener", format!("0.0.0.0:{HTTP_PORT}")),
-        ("default.replication.factor", size.min(DEFAULT_REPLICAS_MAX).to_string()),
-        ("min.insync.replicas", if size >= DEFAULT_REPLICAS_MAX { "2" } else { "1" }.into()),
+        ("default.replication.factor", target.min(DEFAULT_REPLICAS_MAX).to_string()),
+        ("min.insync.replicas", if target >= DEFAULT_REPLICAS_MAX { "2" } else { "1" }.into()),
+        (THROTTLE, MOVE_BYTES_PER_SECOND.to_string()),
     ];
-    properties::render(ours, &spec.config, OWNED_KEYS)
+    properties::merge(ours, &spec.config, OWNED_KEYS)
 }
 
 /// The value of `advertised.listeners` for the broker that clients reach at `host`.
@@ -57,7 +71,7 @@ pub(super) fn advertised(spec: &ClusterSpec, host: &str) -> String {
 }
 
 fn each_listener(spec: &ClusterSpec, show: impl Fn(String, i32) -> String) -> String {
-    let show = |it: &Listener| show(it.name.to_uppercase().replace('-', "_"), it.port);
+    let show = |it: &Listener| show(it.broker_name(), it.port);
     spec.listeners.iter().map(show).collect::<Vec<_>>().join(",")
 }
 
@@ -70,7 +84,7 @@ mod tests {
 
     fn properties(spec: &str, size: i32) -> Result<String, InvalidProperties> {
         let cluster = cluster(spec);
-        render(&cluster.spec, &Names::of(&cluster), size)
+        Ok(properties::text(&settings(&cluster.spec, &Names::of(&cluster), size, size)?))
     }
 
     #[test]
@@ -87,6 +101,7 @@ mod tests {
             log.retention.hours=72
             min.insync.replicas=2
             process.roles=broker,controller
+            replica.move.throttled.rate=52428800
         "#]]
         .assert_eq(&properties(spec, 3).unwrap());
     }

@@ -48,7 +48,7 @@ pub(crate) async fn apply(
     };
     match stopped {
         Ok(()) => {
-            let note = format!("restarting {pod} to apply a change");
+            let note = format!("restarting {pod}");
             context.events.normal(owner, "Restarting", note).await;
             Ok(None)
         }

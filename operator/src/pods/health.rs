@@ -28,31 +28,35 @@ pub(crate) enum Health {
 
 impl Health {
     /// Whether the process is certainly not running, so that replacing its pod loses nothing.
-    pub(super) fn is_broken(&self) -> bool {
+    pub(crate) fn is_broken(&self) -> bool {
         matches!(self, Self::Unscheduled(_) | Self::Failing(_))
     }
 }
 
 /// `main` is the name of the operator's own container.
-pub(super) async fn of(pod: &Pod, main: &str) -> Health {
+/// Also returns the process's `/status`, or null.
+pub(super) async fn of(pod: &Pod, main: &str) -> (Health, Value) {
     let health = judge(pod, main);
     let status = pod.status.as_ref();
     let is_running = containers(status)
         .any(|it| it.name == main && it.state.as_ref().is_some_and(|it| it.running.is_some()));
     let address = status.and_then(|status| status.pod_ip.as_ref()?.parse().ok());
-    if let (Health::Starting(_) | Health::Failing(_), true, Some(address)) =
-        (&health, is_running, address)
+    if let Some(address) = address.filter(|_| is_running && health != Health::Stopping)
         && let Some(status) = ask_status(address).await
     {
-        return refine(health, &status);
+        return (refine(health, &status), status);
     }
-    health
+    (health, Value::Null)
 }
 
 fn refine(health: Health, status: &Value) -> Health {
+    let awaiting = status["awaiting"].as_str().map(String::from);
     match health {
         _ if status["state"] == "Recovering" => Health::Recovering,
-        Health::Starting(_) => Health::Starting(status["awaiting"].as_str().map(String::from)),
+        Health::Starting(_) => Health::Starting(awaiting),
+        // The kubelet takes three probes to notice, and remembers an exit from before a wait.
+        Health::Ready if status["ready"] == false => Health::Starting(awaiting),
+        Health::Failing(_) if status["state"] == "NotRunning" => Health::Starting(awaiting),
         other => other,
     }
 }

@@ -20,6 +20,8 @@ pub(crate) struct Role {
     pub label: &'static str,
     /// The name of the config file.
     pub file: &'static str,
+    /// Whether a pod that serves is restarted only if its `/status` says `safeToStop`.
+    pub asks_first: bool,
     pub reasons: Reasons,
 }
 
@@ -64,6 +66,12 @@ impl Names {
         format!("{}-{id}", self.pool())
     }
 
+    /// The id that a user's text begins with, alone or in its pod's name.
+    pub(crate) fn id_in(&self, text: &str) -> Option<i32> {
+        let text = text.strip_prefix(&format!("{}-", self.pool())).unwrap_or(text);
+        text.split([' ', ',', ':', '@', '/']).next()?.parse().ok().filter(|&id| id >= 0)
+    }
+
     /// A Service's name in any namespace, whatever the Kubernetes cluster's domain.
     pub(crate) fn host(&self, service: &str) -> String {
         format!("{service}.{}.svc", self.namespace)
@@ -100,11 +108,11 @@ impl Names {
         Manifest::new::<K>(name, json!({"metadata": metadata, "spec": spec}))
     }
 
-    /// Allows one pod out. `spares_unready` extends that to pods that are not ready.
-    pub(crate) fn budget(&self, spares_unready: bool) -> Manifest {
+    /// Allows so many pods out. `spares_unready` extends that to pods that are not ready.
+    pub(crate) fn budget(&self, allowed: i32, spares_unready: bool) -> Manifest {
         let spec = json!({
             "selector": {"matchLabels": self.selector()},
-            "maxUnavailable": 1,
+            "maxUnavailable": allowed,
             "unhealthyPodEvictionPolicy": if spares_unready { "IfHealthyBudget" } else { "AlwaysAllow" },
         });
         self.owned::<PodDisruptionBudget>(self.pool(), spec)

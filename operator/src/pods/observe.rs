@@ -28,12 +28,17 @@ pub(crate) struct Set {
     /// The revision that a pod would get if it were created now.
     pub revision: Option<String>,
     pub claim_template: Option<Value>,
+    /// Of its pod template.
+    pub annotations: BTreeMap<String, String>,
 }
 
 pub(crate) struct Member {
     pub uid: String,
     pub annotations: BTreeMap<String, String>,
     pub health: Health,
+    pub node: Option<String>,
+    /// What the process says at `/status`, or null.
+    pub status: Value,
 }
 
 impl Pool {
@@ -44,8 +49,9 @@ impl Pool {
         let (sets, pods) = tokio::try_join!(sets.list(&ours), pods.list(&ours))?;
         let pods = join_all(pods.iter().map(async |pod| {
             let (uid, annotations) = (pod.uid().unwrap_or_default(), pod.annotations().clone());
-            let health = health::of(pod, names.role.name).await;
-            (pod.name_any(), Member { uid, annotations, health })
+            let (health, status) = health::of(pod, names.role.name).await;
+            let node = pod.spec.as_ref().and_then(|spec| spec.node_name.clone());
+            (pod.name_any(), Member { uid, annotations, health, node, status })
         }));
         Ok(Self {
             set: sets.into_iter().find(|it| it.name_any() == names.pool()).and_then(read_set),
@@ -61,11 +67,12 @@ impl Pool {
 fn read_set(set: StatefulSet) -> Option<Set> {
     let spec = set.spec?;
     let is_noticed = set.status.and_then(|it| it.observed_generation) == set.metadata.generation;
-    let revision = spec.template.metadata.and_then(|it| it.annotations?.remove(REVISION));
+    let annotations = spec.template.metadata.and_then(|it| it.annotations).unwrap_or_default();
     let claim = spec.volume_claim_templates.into_iter().flatten().next();
     Some(Set {
         size: spec.replicas?,
-        revision: revision.filter(|_| is_noticed),
+        revision: annotations.get(REVISION).filter(|_| is_noticed).cloned(),
+        annotations,
         claim_template: claim.map(without_defaults),
     })
 }
@@ -93,9 +100,20 @@ impl Pool {
             };
             let revision = revision.clone().filter(|_| !state.ends_with('*'));
             let annotations = revision.map(|it| (REVISION.into(), it)).into_iter().collect();
-            Some((names.pod(id), Member { uid: "uid".into(), annotations, health }))
+            let status = if health == Health::Ready {
+                json!({"nodeId": id, "safeToStop": true})
+            } else {
+                Value::Null
+            };
+            Some((
+                names.pod(id),
+                Member { uid: "uid".into(), annotations, health, node: None, status },
+            ))
         });
         let size = states.split_whitespace().count() as i32;
-        Self { pods: pods.collect(), set: Some(Set { size, revision, claim_template: None }) }
+        Self {
+            pods: pods.collect(),
+            set: Some(Set { size, revision, claim_template: None, annotations: BTreeMap::new() }),
+        }
     }
 }

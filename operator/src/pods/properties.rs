@@ -18,11 +18,11 @@ pub(crate) enum InvalidProperties {
 }
 
 /// `users` win over `ours`, but may not name a key that is `owned`.
-pub(crate) fn render<'a>(
+pub(crate) fn merge<'a>(
     ours: impl IntoIterator<Item = (&'a str, String)>,
     users: &Config,
     owned: &[&'static str],
-) -> Result<String, InvalidProperties> {
+) -> Result<BTreeMap<String, String>, InvalidProperties> {
     let users = users.settings()?;
     if let Some(key) = owned.iter().find(|&&key| users.contains_key(key)) {
         return Err(InvalidProperties::Owned(key));
@@ -30,7 +30,11 @@ pub(crate) fn render<'a>(
     let ours = ours.into_iter().map(|(key, value)| (key.into(), value));
     let mut settings: BTreeMap<String, String> = ours.collect();
     settings.extend(users);
-    Ok(settings.iter().map(|(key, value)| line(key, value)).collect())
+    Ok(settings)
+}
+
+pub(crate) fn text<'a>(settings: impl IntoIterator<Item = (&'a String, &'a String)>) -> String {
+    settings.into_iter().map(|(key, value)| line(key, value)).collect()
 }
 
 /// One line in Java's properties format, whatever the value holds.

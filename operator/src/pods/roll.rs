@@ -1,8 +1,10 @@
 //! Decides which outdated pod of a pool to replace next, and says what the pool waits for.
 
+use serde_json::Value;
+
 use super::health::Health;
 use super::names::Names;
-use super::observe::Pool;
+use super::observe::{Member, Pool};
 use super::template::REVISION;
 use crate::runtime::report::Verdict;
 
@@ -12,6 +14,8 @@ pub(crate) struct Roll {
     pub change: Option<Verdict>,
     /// What keeps a pod from being ready.
     pub awaited: Option<Verdict>,
+    /// Whether no pod is to be replaced.
+    pub is_done: bool,
 }
 
 pub(crate) struct Restart {
@@ -33,11 +37,19 @@ struct Seat<'a> {
     name: String,
     uid: &'a str,
     health: &'a Health,
+    status: &'a Value,
     outdated: bool,
 }
 
-/// The way to `size` pods at `revision`.
-pub(crate) fn roll(names: &Names, pool: &Pool, size: i32, revision: &str) -> Roll {
+/// The way to `size` pods at `revision`. `is_outdated` has the last word on each pod: it is given the
+/// pod's id, and whether its revision differs.
+pub(crate) fn roll(
+    names: &Names,
+    pool: &Pool,
+    size: i32,
+    revision: &str,
+    is_outdated: impl Fn(i32, &Member, bool) -> bool,
+) -> Roll {
     let is_wanted = |it: Option<&String>| it.is_some_and(|it| it == revision);
     let seat = |id| {
         let name = names.pod(id);
@@ -46,7 +58,9 @@ pub(crate) fn roll(names: &Names, pool: &Pool, size: i32, revision: &str) -> Rol
             name,
             uid: pod.map_or("", |pod| &pod.uid),
             health: pod.map_or(&Health::Missing, |pod| &pod.health),
-            outdated: pod.is_some_and(|pod| !is_wanted(pod.annotations.get(REVISION))),
+            status: pod.map_or(&Value::Null, |pod| &pod.status),
+            outdated: pod
+                .is_some_and(|pod| is_outdated(id, pod, !is_wanted(pod.annotations.get(REVISION)))),
         }
     };
     let mut seats: Vec<_> = (0..size).map(seat).collect();
@@ -57,6 +71,7 @@ pub(crate) fn roll(names: &Names, pool: &Pool, size: i32, revision: &str) -> Rol
             name: name.clone(),
             uid: "",
             health: &Health::Stopping,
+            status: &Value::Null,
             outdated: false,
         })
         .collect();
@@ -64,24 +79,40 @@ pub(crate) fn roll(names: &Names, pool: &Pool, size: i32, revision: &str) -> Rol
 
     // Until the StatefulSet has the new template, a restart would bring back the old pod.
     let is_current = pool.set.as_ref().is_some_and(|set| is_wanted(set.revision.as_ref()));
-    let restart = next_restart(&seats).filter(|_| is_current).map(|seat| Restart {
+    let is_safe = |it: &Seat| !names.role.asks_first || it.status["safeToStop"] == true;
+    let next = next_restart(&seats, is_safe).filter(|_| is_current);
+    let held_back = next.filter(|it| *it.health == Health::Ready && !is_safe(it)).map(|it| {
+        let why =
+            it.status["stopWouldStall"].as_str().map(|what| format!("its stop would stall {what}"));
+        let why = why.unwrap_or("it has not said that it is safe to stop".into());
+        Verdict::waiting("UnsafeToStop", format!("waiting to restart {}: {why}", it.name))
+    });
+    let restart = next.filter(|_| held_back.is_none()).map(|seat| Restart {
         pod: seat.name.clone(),
         uid: seat.uid.into(),
         serves: *seat.health == Health::Ready,
     });
     let change = match &restart {
         Some(Restart { pod, .. }) => {
-            Some(Verdict::waiting("Restarting", format!("restarting {pod} to apply a change")))
+            Some(Verdict::waiting("Restarting", format!("restarting {pod}")))
         }
-        None if is_current => None,
+        None if is_current => held_back,
         None => {
             Some(Verdict::waiting("Updating", format!("updating StatefulSet {}", names.pool())))
         }
     };
-    Roll { restart, change, awaited: awaited(&seats, names) }
+    Roll {
+        restart,
+        change,
+        awaited: awaited(&seats, names),
+        is_done: seats.iter().all(|it| !it.outdated),
+    }
 }
 
-fn next_restart<'a>(seats: &'a [Seat<'a>]) -> Option<&'a Seat<'a>> {
+fn next_restart<'a>(
+    seats: &'a [Seat<'a>],
+    is_safe: impl Fn(&Seat) -> bool,
+) -> Option<&'a Seat<'a>> {
     if seats.iter().any(|it| matches!(it.health, Health::Missing | Health::Stopping)) {
         return None;
     }
@@ -95,8 +126,10 @@ fn next_restart<'a>(seats: &'a [Seat<'a>]) -> Option<&'a Seat<'a>> {
         return None;
     }
     let all_ready = seats.iter().all(|it| *it.health == Health::Ready);
+    // The controller goes last, so that its role moves only once.
+    let ready = seats.iter().filter(|it| it.outdated && all_ready);
     outdated(|health| matches!(health, Health::Starting(_)))
-        .or_else(|| outdated(|_| true).filter(|_| all_ready))
+        .or_else(|| ready.max_by_key(|it| (it.status["activeController"] != true, is_safe(it))))
 }
 
 /// With failures ahead of mere waiting.

@@ -10,7 +10,7 @@ use crate::resources::pods::Resources;
 use crate::runtime::apply::digest;
 
 /// A pod whose value differs from the template's needs a restart.
-pub(super) const REVISION: &str = "millrace.dev/revision";
+pub(crate) const REVISION: &str = "millrace.dev/revision";
 
 const BINARY: &str = "/usr/local/bin/millrace";
 const CONFIG_PATH: &str = "/etc/millrace";
@@ -50,6 +50,10 @@ pub(crate) struct Blueprint<'a> {
     /// The settings that differ from pod to pod, as `KEY=VALUE`. They may use `$(POD_NAME)` and `env`.
     pub overrides: Vec<String>,
     pub env: Vec<Value>,
+    /// Beside the config file. Each is the annotation `millrace.dev/NAME`, and is passed as `--NAME`.
+    pub files: Vec<&'static str>,
+    /// A label that the nodes must have, and over whose values the pods spread.
+    pub rack_key: Option<&'a str>,
     pub mounts: Vec<Value>,
     pub volumes: Vec<Value>,
     /// The longest that `millrace drain` may take.
@@ -90,12 +94,12 @@ impl Blueprint<'_> {
             .collect();
         let mut args = vec![role.name.into(), format!("{CONFIG_PATH}/{}", role.file)];
         args.extend(overrides.into_iter().flat_map(|setting| ["--override".into(), setting]));
+        args.extend(self.files.iter().map(|name| format!("--{name}={CONFIG_PATH}/{name}")));
         env.insert(0, from_field("POD_NAME", "metadata.name"));
         mounts.push(json!({"name": "config", "mountPath": CONFIG_PATH, "readOnly": true}));
-        volumes.push(json!({"name": "config", "downwardAPI": {"items": [{
-            "path": role.file,
-            "fieldRef": {"fieldPath": format!("metadata.annotations['{}']", names.file_annotation())},
-        }]}}));
+        let item = |name: &&str| json!({"path": name, "fieldRef": {"fieldPath": format!("metadata.annotations['millrace.dev/{name}']")}});
+        let items = Vec::from_iter([role.file].iter().chain(&self.files).map(item));
+        volumes.push(json!({"name": "config", "downwardAPI": {"items": items}}));
         let probe = |path, period_seconds, failures| {
             json!({
                 "httpGet": {"path": path, "port": "http"},
@@ -104,7 +108,14 @@ impl Blueprint<'_> {
                 "failureThreshold": failures,
             })
         };
-        let spread = ["kubernetes.io/hostname", "topology.kubernetes.io/zone"].map(|key| {
+        let mut keys = vec!["kubernetes.io/hostname", "topology.kubernetes.io/zone"];
+        keys.extend(self.rack_key.filter(|key| !keys.contains(key)));
+        let affinity = self.rack_key.map(|key| {
+            let terms = json!([{"matchExpressions": [{"key": key, "operator": "Exists"}]}]);
+            json!({"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}})
+        });
+        // Never a demand: a pod that its volume ties to one zone could then not start.
+        let spread = keys.into_iter().map(|key| {
             json!({
                 "topologyKey": key,
                 "maxSkew": 1,
@@ -155,7 +166,8 @@ impl Blueprint<'_> {
                     "fsGroupChangePolicy": "OnRootMismatch",
                     "seccompProfile": {"type": "RuntimeDefault"},
                 },
-                "topologySpreadConstraints": spread,
+                "affinity": affinity,
+                "topologySpreadConstraints": Vec::from_iter(spread),
                 "containers": [container],
                 "volumes": volumes,
             },
@@ -168,6 +180,11 @@ impl Draft<'_> {
     pub(crate) fn container(&mut self) -> Option<&mut Value> {
         let containers = self.body.pointer_mut("/spec/containers")?.as_array_mut()?;
         containers.iter_mut().find(|it| it["name"] == self.names.role.name)
+    }
+
+    /// A change of it restarts the pods.
+    pub(crate) fn annotate(&mut self, key: &str, value: &str) {
+        self.body["metadata"]["annotations"][key] = json!(value);
     }
 
     pub(crate) fn seal(self, file: &str) -> Template {

@@ -3,6 +3,7 @@
 pub(crate) mod cluster;
 pub(crate) mod config;
 pub(crate) mod connector;
+pub(crate) mod listener;
 pub(crate) mod pods;
 pub(crate) mod reference;
 pub(crate) mod topic;

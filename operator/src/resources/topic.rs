@@ -47,7 +47,7 @@ pub(crate) struct TopicSpec {
     #[schemars(range(min = 1, max = 200_000))]
     #[x_kube(validation = Rule::new("self >= oldSelf").message("partitions cannot be removed"))]
     pub partitions: Option<i32>,
-    /// The number of copies of each partition. The default is the number of brokers, up to three.
+    /// The number of copies of each partition. A change is carried out. The default follows the number of brokers, up to three.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1, max = 500), with = "Option<i32>")]
     pub replication_factor: Option<i16>,

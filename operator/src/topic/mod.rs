@@ -9,7 +9,7 @@ use kube::core::DeserializeGuard;
 use millrace_client::admin::NewTopic;
 use millrace_client::{Error, ErrorCode};
 
-use self::plan::{Observed, Plan, Step, Upkeep, plan};
+use self::plan::{Observed, Plan, REPLICATING, Step, Upkeep, plan};
 use crate::admins::SharedAdmin;
 use crate::controllers::Context;
 use crate::resources::cluster::Cluster;
@@ -74,6 +74,7 @@ pub(crate) async fn reconcile(
     };
     let next = match &outcome {
         Ok(verdict) if verdict.reason == GROWING => Next::Poll,
+        Ok(verdict) if verdict.reason == REPLICATING => Next::BackOff,
         Ok(_) if !unreachable => Next::Resync,
         _ => Next::BackOff,
     };
@@ -138,7 +139,7 @@ impl Pass<'_> {
         self.status = TopicStatus {
             topic_id: Some(live.id),
             partitions: Some(live.partitions),
-            replication_factor: Some(live.replication_factor),
+            replication_factor: Some(*live.replicas.start()),
             inherited_config: inherited,
             ..TopicStatus::default()
         };

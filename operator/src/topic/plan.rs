@@ -13,6 +13,7 @@ use crate::runtime::report::Verdict;
 /// Set by whatever moves replicas, and not for a Topic to take away.
 const THROTTLE_KEYS: [&str; 2] =
     ["follower.replication.throttled.replicas", "leader.replication.throttled.replicas"];
+pub(super) const REPLICATING: &str = "Replicating";
 /// The most partitions that brokers add in one request.
 const STEP_PARTITIONS_MAX: i32 = 10_000;
 
@@ -136,12 +137,14 @@ fn upkeep(topic: &Topic, config: BTreeMap<String, String>, live: LiveTopic) -> U
             live.partitions
         );
         Some(Verdict::failed("TooManyPartitions", message))
-    } else if spec.replication_factor.is_some_and(|it| i32::from(it) != live.replication_factor) {
+    } else if let Some(wanted) =
+        spec.replication_factor.map(i32::from).filter(|&it| live.replicas != (it..=it))
+    {
         let message = format!(
-            "the operator cannot change a topic's replication factor; set replicationFactor to {}",
-            live.replication_factor
+            "waiting for Cluster {} to give each partition {wanted} replicas, which takes as many ready brokers",
+            topic.cluster_name()
         );
-        Some(Verdict::failed("ReplicationFactorHeld", message))
+        Some(Verdict::waiting(REPLICATING, message))
     } else {
         None
     };

@@ -12,6 +12,7 @@ impl Owner for ConnectWorker {
         name: "worker",
         label: "millrace.dev/worker",
         file: "worker.properties",
+        asks_first: false,
         reasons: Reasons {
             failing: "WorkerFailing",
             unscheduled: "WorkerUnscheduled",
@@ -43,7 +44,7 @@ pub(super) fn objects(worker: &ConnectWorker, pod: Value) -> Vec<Manifest> {
         names.owned::<Service>(worker.rest_service(), rest),
         names.owned::<Service>(names.pool(), peers),
         // A worker that is not ready has nothing to lose.
-        names.budget(false),
+        names.budget(1, false),
         names.stateful_set(worker.spec.replicas, pod, None),
     ]
 }

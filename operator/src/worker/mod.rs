@@ -13,6 +13,7 @@ use serde_json::json;
 
 pub(crate) use self::manifests::domain;
 use self::plan::{Observed, Plan, SECRETS_STAMP, plan};
+pub(crate) use self::pod::own_topics;
 use crate::controllers::Context;
 use crate::pods::apply::{apply, current, explain};
 use crate::pods::health::Health;

@@ -56,8 +56,13 @@ pub(super) fn plan(worker: &ConnectWorker, observed: &Observed, own_image: &OwnI
         Ok(template) => template,
         Err(verdict) => return Plan { stamps, objects: vec![], restart: None, verdict },
     };
-    let Roll { restart, change, awaited } =
-        roll(&Names::of(worker), &observed.pool, worker.spec.replicas, &template.revision);
+    let Roll { restart, change, awaited, .. } = roll(
+        &Names::of(worker),
+        &observed.pool,
+        worker.spec.replicas,
+        &template.revision,
+        |_, _, differs| differs,
+    );
     let verdict = change.or(awaited).unwrap_or_else(|| settled(worker, observed));
     Plan { stamps, objects: manifests::objects(worker, template.body), restart, verdict }
 }

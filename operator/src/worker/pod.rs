@@ -39,7 +39,10 @@ pub(super) fn template(
         overlay: spec.pod_template.as_ref(),
         ports: vec![("rest", REST_PORT)],
         overrides: vec![format!("rest.advertised.host.name=$(POD_NAME){}", domain(&names))],
-        env: vec![],
+        // For the commands under `kubectl exec`.
+        env: vec![json!({"name": "MILLRACE_BROKERS", "value": bootstrap_servers})],
+        files: vec![],
+        rack_key: None,
         mounts,
         volumes,
         handover_seconds: u64::from(stop_ms).div_ceil(1000).min(3600) + REBALANCE_SECONDS,
@@ -50,15 +53,29 @@ pub(super) fn template(
     }
     let ours = [
         ("bootstrap.servers", bootstrap_servers.into()),
-        // Neither name can hold a dot, so no two resources get the same group.
-        ("group.id", format!("connect.{}.{}", names.namespace, worker.name_any())),
+        ("group.id", group(worker)),
         ("listeners", format!("http://0.0.0.0:{REST_PORT}")),
         ("http.listener", format!("0.0.0.0:{HTTP_PORT}")),
         ("plugin.path", PLUGIN_PATH.into()),
         ("secret.directory", SECRETS_PATH.into()),
         ("secret.namespace", names.namespace.clone()),
     ];
-    Ok(draft.seal(&properties::render(ours, &spec.config, OWNED_KEYS)?))
+    Ok(draft.seal(&properties::text(&properties::merge(ours, &spec.config, OWNED_KEYS)?)))
+}
+
+/// Neither name can hold a dot, so no two resources get the same group.
+fn group(worker: &ConnectWorker) -> String {
+    format!("connect.{}.{}", worker.namespace().unwrap_or_default(), worker.name_any())
+}
+
+/// Those of the workers' topics whose names and replication factors nobody has chosen.
+pub(crate) fn own_topics(worker: &ConnectWorker) -> impl Iterator<Item = String> {
+    let kinds = [("config", "configs"), ("offset", "offsets"), ("status", "status")].into_iter();
+    let is_free =
+        |kind| worker.spec.config.number(&format!("{kind}.storage.replication.factor")).is_none();
+    kinds
+        .filter(move |(kind, _)| is_free(*kind))
+        .map(|(_, suffix)| format!("{}-{suffix}", group(worker)))
 }
 
 /// Kubernetes takes a limit for the request too, and would refuse a request above it.

@@ -1,7 +1,10 @@
 //! The Cluster plan as tables: a spec and the state of the pods, and the step that follows.
 
+mod changes;
+
 use super::*;
 use crate::cluster::manifests::tests::cluster;
+use crate::cluster::observe::Claim;
 use crate::pods::health::Health;
 use crate::pods::observe::Pool;
 use crate::pods::template::tests::image;
@@ -9,11 +12,13 @@ use crate::pods::template::tests::image;
 /// A StatefulSet that is up to date, with a pod in each of the `states`. A `*` marks an outdated one.
 fn observed(cluster: &Cluster, states: &str) -> Observed {
     let size = states.split(' ').count() as i32;
-    let revision = pod::template(cluster, size, &image()).ok().map(|it| it.revision);
+    let settings = properties::settings(&cluster.spec, &Names::of(cluster), size, size).ok();
+    let revision =
+        settings.and_then(|it| pod::template(cluster, &it, &image()).ok()).map(|it| it.revision);
     Observed {
         pool: Pool::with(&Names::of(cluster), revision, states),
-        claims: vec![],
         answer: Some(Ok("id".into())),
+        ..Observed::default()
     }
 }
 
@@ -101,17 +106,10 @@ fn a_paused_or_invalid_spec_changes_no_object() {
 }
 
 #[test]
-fn a_change_of_size_is_held_while_other_changes_go_on() {
-    let cluster = cluster("replicas: 1");
-    assert_eq!(step(&cluster, &observed(&cluster, "ready ready ready")), "ReplicasHeld");
-    assert_eq!(step(&cluster, &observed(&cluster, "ready* ready ready")), "evict demo-broker-0");
-}
-
-#[test]
 fn a_recreated_cluster_runs_a_broker_for_each_retained_volume() {
     let observed =
         Observed { claims: vec![claim(0, "2Gi"), claim(2, "2Gi")], ..Observed::default() };
-    assert_eq!(plan(&cluster("replicas: 1"), &observed, &image()).size, 3);
+    assert_eq!(scale::size(&cluster("replicas: 1"), &observed).now, 3);
 }
 
 #[test]
@@ -129,7 +127,11 @@ fn ready_pods_are_not_enough_unless_the_right_cluster_answers() {
         [(Ok("id"), "Ready"), (Ok("other"), "ForeignCluster"), (Err("refused"), "Unreachable")]
     {
         let answer = Some(answer.map(String::from).map_err(String::from));
-        assert_eq!(step(&cluster, &Observed { answer, ..observed(&cluster, "ready") }), expected);
+        let brokers = answer.clone().and_then(Result::err).map(Err);
+        assert_eq!(
+            step(&cluster, &Observed { answer, brokers, ..observed(&cluster, "ready") }),
+            expected
+        );
     }
 }
 

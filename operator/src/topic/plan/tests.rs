@@ -13,12 +13,7 @@ fn topic(spec: &str, status: &str) -> Topic {
 
 fn present(overrides: &str) -> Observed {
     let overrides = serde_yaml::from_str(&format!("{{{overrides}}}")).unwrap();
-    Observed::Present(LiveTopic {
-        id: "ours".into(),
-        partitions: 3,
-        replication_factor: 1,
-        overrides,
-    })
+    Observed::Present(LiveTopic { id: "ours".into(), partitions: 3, replicas: 1..=1, overrides })
 }
 
 fn summary(plan: Plan) -> String {
@@ -58,7 +53,7 @@ fn a_topic_is_brought_to_its_spec() {
         ("", ours, present("stray: '1'"), "reset stray"),
         ("", ours, present("leader.replication.throttled.replicas: '*'"), ""),
         ("partitions: 2, config: {a: 1}", ours, present(""), "set a=1; TooManyPartitions"),
-        ("replicationFactor: 3", ours, present(""), "ReplicationFactorHeld"),
+        ("replicationFactor: 3", ours, present(""), "Replicating"),
         ("config: {a: [1]}", ours, present(""), "hold InvalidSpec"),
     ] {
         assert_eq!(summary(plan(&topic(spec, status), observed)), expected, "{spec}");

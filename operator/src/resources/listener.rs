@@ -1,0 +1,106 @@
+//! A Cluster's listener, inside Kubernetes or outside it.
+
+use std::collections::BTreeMap;
+
+use kube::KubeSchema;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+const HOST_PATTERN: &str = r"^([-A-Za-z0-9_.]|\{id\})+$|^\[[0-9A-Fa-f:.]+\]$";
+const HOST_CHARS_MAX: usize = 253;
+
+#[derive(Clone, Debug, Default, KubeSchema, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[x_kube(validation = Rule::new("self.type != 'Internal' || !(has(self.host) || has(self.annotations) || has(self.bootstrap) || has(self.brokers))").message("host, annotations, bootstrap and brokers need the type NodePort or LoadBalancer"))]
+#[x_kube(validation = Rule::new("self.type == 'LoadBalancer' || !(has(self.loadBalancerClass) || has(self.loadBalancerSourceRanges))").message("loadBalancerClass and loadBalancerSourceRanges need the type LoadBalancer"))]
+pub(crate) struct Listener {
+    /// The name of the listener, and of its port in pods and Services.
+    #[schemars(pattern(r"^[a-z](-?[a-z0-9])*$"), length(max = 15))]
+    #[x_kube(validation = Rule::new("!(self in ['controller', 'http'])").message("the names controller and http are taken"))]
+    pub name: String,
+    /// The port, on the Services and in the pods.
+    #[schemars(range(min = 1024, max = 65535))]
+    #[x_kube(validation = Rule::new("!(self in [8080, 9093])").message("ports 8080 (HTTP) and 9093 (between brokers) are taken"))]
+    pub port: i32,
+    /// Internal, or for clients outside Kubernetes NodePort or LoadBalancer, which make a Service of that type for each broker and one to begin at.
+    #[serde(default, rename = "type")]
+    pub type_: ListenerType,
+    /// The host that each broker advertises, in which {id} stands for its id. The default is the address of its node or load balancer.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(pattern(HOST_PATTERN), length(max = HOST_CHARS_MAX))]
+    pub host: Option<String>,
+    /// For all of the listener's Services.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub annotations: BTreeMap<String, String>,
+    /// For the Service that clients begin at.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub bootstrap: Option<Exposure>,
+    /// For single brokers.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 500), extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["id"]))]
+    pub brokers: Vec<BrokerExposure>,
+    /// As in a Service.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub load_balancer_class: Option<String>,
+    /// As in a Service: the networks that may connect.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub load_balancer_source_ranges: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, JsonSchema, Serialize, Deserialize)]
+pub(crate) enum ListenerType {
+    #[default]
+    Internal,
+    NodePort,
+    LoadBalancer,
+}
+
+#[derive(Clone, Debug, Default, JsonSchema, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Exposure {
+    /// The host that clients are told.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(pattern(HOST_PATTERN), length(max = HOST_CHARS_MAX))]
+    pub host: Option<String>,
+    /// The port that clients are told, where something forwards it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 1, max = 65535))]
+    pub port: Option<i32>,
+    /// The Service's node port. By default Kubernetes chooses one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 1, max = 65535))]
+    pub node_port: Option<i32>,
+    /// For this Service, over the listener's.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub annotations: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Debug, JsonSchema, Serialize, Deserialize)]
+pub(crate) struct BrokerExposure {
+    /// The broker's id.
+    #[schemars(range(min = 0))]
+    pub id: i32,
+    #[serde(flatten)]
+    pub exposure: Exposure,
+}
+
+impl Listener {
+    /// What the brokers call it.
+    pub(crate) fn broker_name(&self) -> String {
+        self.name.to_uppercase().replace('-', "_")
+    }
+
+    /// Of one broker, or without one of the Service that clients begin at.
+    pub(crate) fn exposure(&self, broker: Option<i32>) -> Exposure {
+        let of_broker = |id| self.brokers.iter().find(|it| it.id == id).map(|it| &it.exposure);
+        let mut exposure =
+            broker.map_or(self.bootstrap.as_ref(), of_broker).cloned().unwrap_or_default();
+        if let Some(id) = broker {
+            exposure.host =
+                exposure.host.or(self.host.clone()).map(|it| it.replace("{id}", &id.to_string()));
+        }
+        exposure.annotations =
+            self.annotations.clone().into_iter().chain(exposure.annotations).collect();
+        exposure
+    }
+}
