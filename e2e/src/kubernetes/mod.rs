@@ -9,6 +9,8 @@ pub use provider::{Choice, Kubernetes};
 /// The product's image. Its name has a host, so that no runtime takes it for a public one.
 pub const IMAGE_REPOSITORY: &str = "localhost/millrace";
 pub const IMAGE_TAG: &str = "test";
+/// The same programs under another tag, to upgrade to.
+pub const NEXT_IMAGE_TAG: &str = "next";
 
 /// The product's image with the plugin `Greeter`, which is a shell script, and busybox to run it.
 pub const PLUGIN_IMAGE: &str = "localhost/millrace-greeter:test";

@@ -149,6 +149,7 @@ fn kubernetes(session: &mut Session) -> Result<()> {
     let mut test = session.end_to_end("kubernetes")?;
     let kubernetes = Kubernetes::start(NAME, &session.choice, Profile::Dev)?;
     kubernetes.load_plugin_image(NAME)?;
+    kubernetes.load_next_image(NAME)?;
     session.tally.run_tests(&mut kubernetes.enter(test.arg(MANY_TEST_THREADS)))
 }
 

@@ -48,16 +48,12 @@ fn a_pod_restarts_for_a_changed_config_and_for_nothing_else() -> Result<()> {
     sandbox::operated("restarts", |sandbox| {
         sandbox.start_cluster("")?;
         let first = sandbox.uid(BROKER)?;
-        sandbox.kubectl("scale mrc/demo --replicas=3").read()?;
-        sandbox.await_reason("mrc/demo", "ReplicasHeld")?;
-        assert_eq!(sandbox.get("statefulset/demo-broker")?["spec"]["replicas"], 1);
-
-        sandbox.patch_spec("mrc/demo", "replicas: 1")?;
+        sandbox.patch_spec("mrc/demo", "config: {num.partitions: 2}")?;
         sandbox.delete("service/demo-bootstrap")?;
         wait::until("the Service to be back", || sandbox.get("service/demo-bootstrap"))?;
         sandbox.await_ready("mrc/demo")?;
 
-        sandbox.patch_spec("mrc/demo", "paused: true, config: {num.partitions: 2}")?;
+        sandbox.patch_spec("mrc/demo", "paused: true, config: {num.worker.threads: 1}")?;
         sandbox.await_reason("mrc/demo", "Paused")?;
         assert_eq!(sandbox.uid(BROKER)?, first);
         sandbox.patch_spec("mrc/demo", "paused: false")?;

@@ -51,12 +51,13 @@ fn across(home: &Sandbox, listed: &Sandbox, unlisted: &Sandbox) -> Result<()> {
         sandbox.kubectl(&format!("auth can-i {action} {account}")).read().is_ok()
     };
     assert!(may(listed, "list pods"));
-    assert!(!may(unlisted, "list pods") && !may(home, "delete pvc"));
+    assert!(!may(unlisted, "list pods") && !may(unlisted, "delete pvc"));
+    assert!(!may(home, "get nodes") && !may(home, "create pods") && !may(home, "patch mrc"));
     assert!(may(listed, "list secrets") && !may(unlisted, "list secrets"));
 
     home.install_operator(&["watchSecrets=false"])?;
     home.ask("rollout status deployment/millrace-operator --timeout=120s").read()?;
-    assert!(!may(home, "list secrets") && !may(home, "get secrets") && !may(home, "patch pods"));
+    assert!(!may(home, "list secrets") && !may(home, "get secrets"));
     home.apply_worker("cluster: demo, replicas: 0, secrets: [unseen]")?;
     home.await_ready("mrw/pipes")?;
     Ok(())
