@@ -146,9 +146,12 @@ impl Namespace {
 
     /// Runs kcat against the bootstrap Service of the Cluster `demo`, and returns its output.
     pub fn kcat(&self, arguments: &str, input: &[u8]) -> Result<Vec<u8>> {
+        self.kcat_at("demo-bootstrap:9092", arguments, input)
+    }
+
+    pub fn kcat_at(&self, servers: &str, arguments: &str, input: &[u8]) -> Result<Vec<u8>> {
         let stdin = if input.is_empty() { "" } else { "-i" };
-        let kcat =
-            format!("busybox timeout {CALL_TIMEOUT} kcat -b demo-bootstrap:9092 {arguments}");
+        let kcat = format!("busybox timeout {CALL_TIMEOUT} kcat -b {servers} {arguments}");
         self.kubectl(&format!("exec {stdin} {TOOLS_POD} -- {kcat}")).pipe(input)
     }
 
@@ -161,7 +164,7 @@ impl Namespace {
     pub fn diagnose(&self) -> String {
         let looks = [
             "get millrace,pods,pvc -o wide",
-            "get mrcn -o jsonpath={.items[*].status}",
+            "get mrc,mrcn -o jsonpath={.items[*].status}",
             "events",
             "logs --prefix --tail=30 --ignore-errors -l app.kubernetes.io/name=millrace",
         ];

@@ -9,7 +9,9 @@ use std::process::{Child, Command, Stdio};
 
 use anyhow::{Context, Result, bail};
 
-use super::{CONTEXT_VARIABLE, IMAGE_REPOSITORY, IMAGE_TAG, NEXT_IMAGE_TAG, PLUGIN_IMAGE, TOOLS_IMAGE};
+use super::{
+    CONTEXT_VARIABLE, IMAGE_REPOSITORY, IMAGE_TAG, NEXT_IMAGE_TAG, PLUGIN_IMAGE, TOOLS_IMAGE,
+};
 use crate::build::{self, Profile};
 use crate::image;
 use crate::process::Run;
@@ -146,7 +148,8 @@ impl Kubernetes {
     /// The same for the product's image under [`NEXT_IMAGE_TAG`].
     pub fn load_next_image(&self, name: &str) -> Result<()> {
         let folder = build::cache().join(name);
-        let (tag, archive) = (format!("{IMAGE_REPOSITORY}:{NEXT_IMAGE_TAG}"), folder.join("next.tar"));
+        let (tag, archive) =
+            (format!("{IMAGE_REPOSITORY}:{NEXT_IMAGE_TAG}"), folder.join("next.tar"));
         image::derived(&folder.join(PRODUCT_ARCHIVE), &[], &tag, &archive)?;
         self.load(&archive)
     }

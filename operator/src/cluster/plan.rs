@@ -242,22 +242,25 @@ impl<'a> Planner<'a> {
             && pods().any(|pod| pod.status["safeToStop"] == false);
         let claim_template = observed.pool.set.as_ref().and_then(|set| set.claim_template.as_ref());
         let served = self.files().flat_map(|file| properties::client_ports(file)).collect();
+        // A new broker waits for the StatefulSet that gives it a volume of the full size.
+        let outgrown =
+            observed.pool.set.as_ref().filter(|_| volumes::is_outgrown(cluster, observed));
         let objects = manifests::objects(
             cluster,
-            size.now,
+            outgrown.map_or(size.now, |set| size.now.min(set.size)),
             template.body,
             claim_template,
             &served,
             !is_lagging,
         );
-        if pods().count() <= size.now as usize {
+        if pods().count() <= size.now as usize && outgrown.is_none() {
             let stray =
                 observed.services.keys().filter(|&name| objects.iter().all(|it| it.name != *name));
             self.plan.chores.extend(stray.cloned().map(Chore::DeleteService));
         }
         // With the size on record, since the StatefulSet is its other witness.
         let is_recorded = cluster.status.as_ref().is_some_and(|it| it.replicas == Some(size.now));
-        if volumes::is_outgrown(cluster, observed) && is_recorded && self.plan.restart.is_none() {
+        if outgrown.is_some() && is_recorded && self.plan.restart.is_none() {
             self.plan.chores.push(Chore::RenewSet);
         }
         self.plan.objects = objects;

@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 use futures_util::future::join_all;
 use k8s_openapi::api::apps::v1::StatefulSet;
 use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::api::ListParams;
 use kube::{Api, Client, ResourceExt};
 use serde_json::{Value, json};
@@ -27,6 +28,7 @@ pub(crate) struct Set {
     pub size: i32,
     /// The revision that a pod would get if it were created now.
     pub revision: Option<String>,
+    /// `None` too if the set is on its way out: its successor must not inherit this.
     pub claim_template: Option<Value>,
     /// Of its pod template.
     pub annotations: BTreeMap<String, String>,
@@ -54,7 +56,10 @@ impl Pool {
             (pod.name_any(), Member { uid, annotations, health, node, status })
         }));
         Ok(Self {
-            set: sets.into_iter().find(|it| it.name_any() == names.pool()).and_then(read_set),
+            set: sets
+                .into_iter()
+                .find(|it| it.name_any() == names.pool())
+                .and_then(|it| read_set(it, names)),
             pods: BTreeMap::from_iter(pods.await),
         })
     }
@@ -64,7 +69,11 @@ impl Pool {
     }
 }
 
-fn read_set(set: StatefulSet) -> Option<Set> {
+fn read_set(set: StatefulSet, names: &Names) -> Option<Set> {
+    let is_former =
+        |it: &OwnerReference| it.controller == Some(true) && names.owners[0]["uid"] != it.uid;
+    let stays =
+        set.metadata.deletion_timestamp.is_none() && !set.owner_references().iter().any(is_former);
     let spec = set.spec?;
     let is_noticed = set.status.and_then(|it| it.observed_generation) == set.metadata.generation;
     let annotations = spec.template.metadata.and_then(|it| it.annotations).unwrap_or_default();
@@ -73,7 +82,7 @@ fn read_set(set: StatefulSet) -> Option<Set> {
         size: spec.replicas?,
         revision: annotations.get(REVISION).filter(|_| is_noticed).cloned(),
         annotations,
-        claim_template: claim.map(without_defaults),
+        claim_template: claim.filter(|_| stays).map(without_defaults),
     })
 }
 
@@ -114,6 +123,31 @@ impl Pool {
         Self {
             pods: pods.collect(),
             set: Some(Set { size, revision, claim_template: None, annotations: BTreeMap::new() }),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::resources::cluster::Cluster;
+
+    #[test]
+    fn a_set_on_its_way_out_leaves_no_claim_template_to_its_successor() {
+        let cluster = "{metadata: {name: demo, uid: now}, spec: {storage: {size: 1Gi}}}";
+        let names = Names::of(&serde_yaml::from_str::<Cluster>(cluster).unwrap());
+        for (owner, deleted, expected) in [
+            ("now", None, true),
+            ("former", None, false),
+            ("now", Some("2030-01-01T00:00:00Z"), false),
+        ] {
+            let owner = json!({"apiVersion": "a", "kind": "Cluster", "name": "demo", "uid": owner, "controller": true});
+            let set = json!({
+                "metadata": {"ownerReferences": [owner], "deletionTimestamp": deleted},
+                "spec": {"replicas": 1, "selector": {}, "template": {}, "volumeClaimTemplates": [{}]},
+            });
+            let set = read_set(serde_json::from_value(set).unwrap(), &names).unwrap();
+            assert_eq!(set.claim_template.is_some(), expected, "{owner} {deleted:?}");
         }
     }
 }

@@ -6,17 +6,10 @@ use millrace_e2e::process::Run;
 use millrace_e2e::wait;
 use serde_json::json;
 
-use super::sandbox::{self, Sandbox};
+use super::sandbox;
 
 const BROKER: &str = "pod/demo-broker-0";
 const CLAIM: &str = "pvc/data-demo-broker-0";
-
-fn evict(sandbox: &Sandbox, pod: &str) -> Result<()> {
-    let path = format!("/api/v1/namespaces/{}/pods/{pod}/eviction", sandbox.name);
-    let eviction =
-        json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pod}});
-    sandbox.kubectl("create -f - --raw").arg(path).pipe(eviction.to_string().as_bytes()).map(drop)
-}
 
 #[test]
 fn a_bad_config_is_explained_and_its_correction_applied() -> Result<()> {
@@ -60,7 +53,7 @@ fn a_pod_restarts_for_a_changed_config_and_for_nothing_else() -> Result<()> {
         sandbox.await_ready("mrc/demo")?;
         assert_ne!(sandbox.uid(BROKER)?, first);
 
-        wait::until("a drain to be allowed", || evict(sandbox, "demo-broker-0"))
+        wait::until("a drain to be allowed", || sandbox.evict("demo-broker-0"))
     })
 }
 
@@ -123,10 +116,7 @@ fn a_recreated_cluster_adopts_its_volume_which_goes_only_on_request() -> Result<
         assert_eq!(sandbox.get(CLAIM)?["spec"]["resources"]["requests"]["storage"], "2Gi");
 
         sandbox.delete("mrc/demo")?;
-        wait::until("the claim to go", || {
-            ensure!(!sandbox.exists(CLAIM)?);
-            Ok(())
-        })
+        sandbox.await_gone(CLAIM)
     })
 }
 

@@ -1,13 +1,22 @@
 //! The operator, the chart and the image on a real Kubernetes, which all these tests share.
 
+mod brokers;
 mod clusters;
 mod connect;
 mod connectors;
+mod day_two;
+mod load;
 mod main_job;
 mod operator;
+mod outside;
+mod pods;
+mod racks;
 mod refusals;
 mod replication;
+mod rolls;
 mod sandbox;
 mod scaling;
+mod sizes;
 mod topics;
+mod volumes;
 mod workers;

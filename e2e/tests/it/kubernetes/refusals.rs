@@ -27,9 +27,28 @@ fn a_bad_cluster_is_refused_at_apply() -> Result<()> {
             ("listeners: [{name: http, port: 9092}]", "are taken"),
             ("listeners: [{name: a, port: 9092}, {name: b, port: 9092}]", "a port of its own"),
             ("resources: {limits: {memory: much}}", "spec.resources.limits.memory"),
+            ("config: {cordoned.log.dirs: '*'}", "the operator sets this key"),
+            ("rackTopologyKey: 'a b'", "spec.rackTopologyKey"),
+            ("listeners: [{name: a, port: 9092, type: NodePort}]", "must be Internal"),
+            ("listeners: [{name: a, port: 9092, type: Ingress}]", "Unsupported value"),
+            ("listeners: [{name: a, port: 9092, host: b}]", "need the type NodePort"),
         ] {
             refused(sandbox.apply_cluster(spec), expected)?;
         }
+        let outside = |fields: &str| {
+            format!(
+                "listeners: [{{name: a, port: 9092}}, {{name: outside-clients, port: 9094, type: NodePort, {fields}}}]"
+            )
+        };
+        for (fields, expected) in [
+            ("loadBalancerClass: a", "need the type LoadBalancer"),
+            ("host: 'a,b'", "spec.listeners[1].host"),
+            ("brokers: [{id: 0}, {id: 0}]", "Duplicate value"),
+        ] {
+            refused(sandbox.apply_cluster(&outside(fields)), expected)?;
+        }
+        let spec = format!("storage: {{size: 1Gi}}, {}", outside(""));
+        refused(sandbox.apply(manifest("Cluster", &"a".repeat(37), &spec)), "51 characters")?;
         refused(
             sandbox.apply(manifest("Cluster", "a.b", "storage: {size: 1Gi}")),
             "Service names",

@@ -10,7 +10,7 @@ use millrace_client::{Admin, Options};
 use millrace_e2e::kubernetes::Namespace;
 use millrace_e2e::process::Run;
 use millrace_e2e::wait;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 /// The namespace of the release that owns the CRDs, which runs no operator unless a test has it
 /// to itself.
@@ -80,6 +80,23 @@ impl Sandbox {
         Ok(self.get(object)?["metadata"]["uid"].take())
     }
 
+    pub(super) fn await_gone(&self, object: &str) -> Result<()> {
+        wait::until(&format!("{object} to go"), || {
+            ensure!(!self.exists(object)?, "it is still there");
+            Ok(())
+        })
+    }
+
+    /// Asks once, as a drain would.
+    pub(super) fn evict(&self, pod: &str) -> Result<()> {
+        let eviction =
+            json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pod}});
+        let path = format!("/api/v1/namespaces/{}/pods/{pod}/eviction", self.name);
+        self.ask(&format!("create --raw {path} -f -"))
+            .pipe(eviction.to_string().as_bytes())
+            .map(drop)
+    }
+
     pub(super) fn await_event(&self, name: &str, reason: &str) -> Result<()> {
         wait::until(&format!("a {reason} Event about {name}"), || {
             let events = self.get(&format!(
@@ -114,12 +131,15 @@ impl Sandbox {
         self.ask(&format!("exec {pod} -c tools -- busybox timeout 60 busybox {words}")).read()
     }
 
-    /// Sends SIGKILL to a pod's `millrace`, and waits until it is ready again.
+    /// Sends SIGKILL to a pod's broker, worker or operator, and waits until it is ready again.
     ///
     /// A container's first process ignores SIGKILL from inside, so the pod needs a container
     /// `tools` that shares its processes, which works on any Kubernetes.
     pub(super) fn kill(&self, pod: &str) -> Result<()> {
-        self.busybox(pod, &format!("kill -KILL {}", self.busybox(pod, "pidof millrace")?))?;
+        self.busybox(
+            pod,
+            &format!("kill -KILL {}", self.busybox(pod, "pidof millrace millrace-operator")?),
+        )?;
         wait::until("the killed process to be back", || {
             let all = self.get(pod)?["status"]["containerStatuses"].take();
             let is_back = |it: &Value| {

@@ -35,7 +35,7 @@ fn a_bad_change_stops_at_one_worker_and_rolling_and_scaling_in_hand_over_in_pres
             ensure!(budget["currentHealthy"] == 1 && budget["disruptionsAllowed"] == 0, "{budget}");
             Ok(())
         })?;
-        let refusal = evict(sandbox, "pipes-worker-0").err().context("it was evicted")?;
+        let refusal = sandbox.evict("pipes-worker-0").err().context("it was evicted")?;
         ensure!(refusal.to_string().contains("disruption budget"), refusal);
 
         hands_over(sandbox, "pod/pipes-worker-0", || {
@@ -46,16 +46,6 @@ fn a_bad_change_stops_at_one_worker_and_rolling_and_scaling_in_hand_over_in_pres
         hands_over(sandbox, "pod/pipes-worker-1", || sandbox.scale("mrw/pipes", 1))?;
         sandbox.await_runs(1, 4).map(drop)
     })
-}
-
-fn evict(sandbox: &Sandbox, pod: &str) -> Result<()> {
-    let eviction =
-        json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pod}});
-    let path = format!("/api/v1/namespaces/{}/pods/{pod}/eviction", sandbox.name);
-    sandbox
-        .ask(&format!("create --raw {path} -f -"))
-        .pipe(eviction.to_string().as_bytes())
-        .map(drop)
 }
 
 /// Makes a `change` that stops `pod`, which must have given up its tasks by the end of preStop.

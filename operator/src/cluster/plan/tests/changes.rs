@@ -348,3 +348,26 @@ fn a_held_pod_is_restarted_once_and_released_without_a_restart() {
     scene.annotate(HOLD, "");
     assert_eq!(scene.pass(), "3: place , BrokerStarting");
 }
+
+#[test]
+fn a_new_broker_waits_for_a_stateful_set_with_the_grown_size() {
+    let mut scene = Scene::new("replicas: 2", "ready", "");
+    let template = json!({"spec": {"resources": {"requests": {"storage": "1Gi"}}}});
+    scene.observed.pool.set.as_mut().unwrap().claim_template = Some(template);
+    assert_eq!([scene.pass(), scene.pass()], ["1: BrokerMissing", "1: renew, BrokerMissing"]);
+    scene.observed.pool.set = None;
+    let set = scene.object("StatefulSet")["spec"].take();
+    assert_eq!(set["replicas"], 2);
+    assert_eq!(set["volumeClaimTemplates"][0]["spec"]["resources"]["requests"]["storage"], "2Gi");
+}
+
+#[test]
+fn the_budget_holds_for_a_lagging_replica_in_the_middle_of_a_scale_down() {
+    let mut scene = Scene::new("replicas: 3", "ready ready ready ready", "013>012");
+    for (is_safe, allowed) in [(true, 1), (false, 0)] {
+        scene.says(0, json!({"safeToStop": is_safe}));
+        assert_eq!(scene.object("PodDisruptionBudget")["spec"]["maxUnavailable"], allowed);
+        // The budget counts from this size, so the broker that is leaving is no spare.
+        assert_eq!(scene.object("StatefulSet")["spec"]["replicas"], 4);
+    }
+}
