@@ -9,6 +9,7 @@ mod handover;
 mod hardware;
 mod lag;
 mod latency;
+mod operator;
 mod pipe;
 mod pipeline;
 mod producers;
@@ -42,11 +43,12 @@ const WORKLOADS: &[(&str, Workload)] = &[
     ("producers", producers::run),
     ("pipeline", pipeline::run),
     ("handover", handover::run),
+    ("operator", operator::run),
     ("lag", lag::run),
     ("saturation", saturation::run),
 ];
 /// These take too long to run unless named.
-const ON_REQUEST: [&str; 2] = ["lag", "saturation"];
+const ON_REQUEST: [&str; 3] = ["operator", "lag", "saturation"];
 
 #[derive(Default)]
 pub struct Options {
