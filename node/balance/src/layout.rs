@@ -72,15 +72,15 @@ impl Sizes {
 impl Layout {
     /// It fails without a controller, which alone knows the moves for certain.
     pub async fn read(admin: &Admin) -> Result<Self, Error> {
-        // Before the topics, so that a move which ends between the two is still seen as one.
-        let moves = admin.reassignments().await?;
-        let mut moves: BTreeMap<_, _> =
-            moves.into_iter().map(|it| (it.partition.clone(), it)).collect();
+        // Before the topics and after, or a moving partition's replicas could pass for its own.
+        let before = admin.reassignments().await?;
         let (registered, cluster, topics) = tokio::try_join!(
             admin.registered_brokers(),
             admin.describe_cluster(),
             admin.list_topics()
         )?;
+        let moves = before.into_iter().chain(admin.reassignments().await?);
+        let mut moves: BTreeMap<_, _> = moves.map(|it| (it.partition.clone(), it)).collect();
         let mut partitions = Vec::new();
         for topic in topics {
             let first = TopicPartition::new(topic.name, 0);
