@@ -125,8 +125,7 @@ impl Broker {
     #[track_caller]
     pub fn await_ready(&mut self) {
         let address = self.host.http();
-        let ready = || http::get(address, "/readyz").is_ok_and(|response| response.status == 200);
-        self.process().await_that("the broker to be ready", ready);
+        self.process().await_ready(address);
     }
 
     /// Starts the broker, and waits until it serves.
@@ -139,9 +138,7 @@ impl Broker {
     /// Sends SIGTERM, and waits for a successful exit.
     #[track_caller]
     pub fn stop(&mut self) {
-        self.process().signal(Signal::TERM);
-        let status = self.process().wait();
-        assert!(status.success(), "the broker ended with {status}");
+        self.process().stop();
     }
 
     /// Sends SIGKILL, and waits until the process is gone.

@@ -1,12 +1,13 @@
 //! A child process whose output is kept, and which does not outlive its owner.
 
 use std::fs;
+use std::net::SocketAddr;
 use std::process::{Child, Command, ExitStatus, Stdio};
 
 use rustix::process::{Pid, Signal, kill_process};
 use tempfile::NamedTempFile;
 
-use crate::{until, until_some};
+use crate::{http, until, until_some};
 
 const LINES_SHOWN_MAX: usize = 60;
 
@@ -64,6 +65,21 @@ impl Process {
     #[track_caller]
     pub fn wait(&mut self) -> ExitStatus {
         until_some("the process to end", || self.exit_status())
+    }
+
+    /// Sends SIGTERM, and waits for a successful exit.
+    #[track_caller]
+    pub(crate) fn stop(&mut self) {
+        self.signal(Signal::TERM);
+        let status = self.wait();
+        assert!(status.success(), "the process ended with {status}");
+    }
+
+    /// `address` is its `http.listener`.
+    #[track_caller]
+    pub(crate) fn await_ready(&mut self, address: SocketAddr) {
+        let ready = || http::get(address, "/readyz").is_ok_and(|response| response.status == 200);
+        self.await_that("the process to be ready", ready);
     }
 
     /// Waits for a condition, and fails at once if the process ends first.

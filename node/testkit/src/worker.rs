@@ -62,8 +62,7 @@ impl Worker {
     #[track_caller]
     pub fn await_ready(&mut self) {
         let address = self.host.http();
-        let ready = || http::get(address, "/readyz").is_ok_and(|response| response.status == 200);
-        self.process().await_that("the worker to be ready", ready);
+        self.process().await_ready(address);
     }
 
     #[track_caller]
@@ -75,9 +74,7 @@ impl Worker {
     /// Sends SIGTERM, and waits for a successful exit.
     #[track_caller]
     pub fn stop(&mut self) {
-        self.process().signal(Signal::TERM);
-        let status = self.process().wait();
-        assert!(status.success(), "the worker ended with {status}");
+        self.process().stop();
     }
 
     #[track_caller]
