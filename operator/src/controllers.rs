@@ -189,14 +189,15 @@ pub(crate) async fn run(client: Client, settings: Settings, metrics: Arc<Metrics
     };
     // With half a list, a resource could look deleted, or a younger claimant the oldest.
     let reconcile_connect = async {
-        let _ = tokio::join!(workers_listed, connectors_listed, secrets_listed);
+        let _ = tokio::join!(connectors_listed, secrets_listed);
         tokio::join!(
             worker_driver.run(&metrics, async |it| worker::reconcile(&context, it).await),
             connector_driver.run(&metrics, async |it| connector::reconcile(&context, it).await),
         )
     };
     let reconcile = async {
-        let _ = tokio::join!(clusters_listed, topics_listed);
+        // A Cluster that shrinks needs to know the workers' topics too.
+        let _ = tokio::join!(clusters_listed, topics_listed, workers_listed);
         tokio::join!(
             cluster_driver.run(&metrics, async |it| cluster::reconcile(&context, it).await),
             topic_driver.run(&metrics, async |it| topic::reconcile(&context, it).await),

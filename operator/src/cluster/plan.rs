@@ -12,9 +12,9 @@ use super::{live, manifests, pod, properties, volumes};
 use crate::pods::health::Health;
 use crate::pods::names::Names;
 use crate::pods::observe::Member;
-use crate::pods::roll::{Restart, roll};
+use crate::pods::roll::{Restart, is_behind, roll};
 use crate::pods::template::{InvalidSpec, OwnImage, REVISION, Template};
-use crate::resources::cluster::{Cluster, ClusterStatus, HOLD, REBALANCE, RESTART};
+use crate::resources::cluster::{Cluster, ClusterStatus, HOLD, REBALANCE, REPLACE_VOLUME, RESTART};
 use crate::runtime::apply::Manifest;
 use crate::runtime::report::{Outlook, Verdict};
 
@@ -58,7 +58,12 @@ pub(super) fn plan(cluster: &Cluster, observed: &Observed, own_image: &OwnImage)
         restart: None,
         chores: vec![],
         verdict: Verdict::waiting("Paused", "nothing is changed while spec.paused is true"),
-        status: cluster.status.clone().unwrap_or_default(),
+        // A request that a Cluster is created with was meant for its predecessor.
+        status: cluster.status.clone().unwrap_or_else(|| ClusterStatus {
+            last_rebalance: cluster.asks(REBALANCE).map(String::from),
+            last_replace_volume: cluster.asks(REPLACE_VOLUME).map(String::from),
+            ..ClusterStatus::default()
+        }),
     };
     if !cluster.spec.paused {
         plan.claims = volumes::updates(cluster, observed);
@@ -240,6 +245,10 @@ impl<'a> Planner<'a> {
         // Readiness says only that a broker has caught up once. The budget must hold for one that has fallen behind since.
         let is_lagging = observed.pool.ready() >= size.now.max(2)
             && pods().any(|pod| pod.status["safeToStop"] == false);
+        // The budget that is closed on its account would refuse its eviction too.
+        if let Some(restart) = self.plan.restart.as_mut().filter(|_| is_lagging) {
+            restart.serves &= !is_behind(&observed.pool.pods[&restart.pod].status);
+        }
         let claim_template = observed.pool.set.as_ref().and_then(|set| set.claim_template.as_ref());
         let served = self.files().flat_map(|file| properties::client_ports(file)).collect();
         // A new broker waits for the StatefulSet that gives it a volume of the full size.

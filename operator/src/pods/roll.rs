@@ -126,10 +126,18 @@ fn next_restart<'a>(
         return None;
     }
     let all_ready = seats.iter().all(|it| *it.health == Health::Ready);
-    // The controller goes last, so that its role moves only once.
     let ready = seats.iter().filter(|it| it.outdated && all_ready);
-    outdated(|health| matches!(health, Health::Starting(_)))
-        .or_else(|| ready.max_by_key(|it| (it.status["activeController"] != true, is_safe(it))))
+    // The change may be the cure for one that is behind, and the others wait for that one.
+    // The controller goes last, so that its role moves only once.
+    let rank = |it: &&Seat| {
+        (is_behind(it.status) && is_safe(it), it.status["activeController"] != true, is_safe(it))
+    };
+    outdated(|health| matches!(health, Health::Starting(_))).or_else(|| ready.max_by_key(rank))
+}
+
+/// Whether a broker's `/status` says that some of its replicas are not in sync.
+pub(crate) fn is_behind(status: &Value) -> bool {
+    status["catchingUp"].as_u64() > Some(0)
 }
 
 /// With failures ahead of mere waiting.

@@ -6,7 +6,6 @@ use serde_json::Value;
 
 use super::*;
 use crate::cluster::observe::{Brokers, Node, Service};
-use crate::resources::cluster::REPLACE_VOLUME;
 
 /// A Cluster that has been settled with these pods, until its spec became what it is.
 struct Scene {
@@ -216,6 +215,17 @@ fn a_restart_waits_for_the_brokers_word_and_takes_the_controller_last() {
 }
 
 #[test]
+fn a_broker_that_has_fallen_behind_gets_a_change_first_though_the_budget_is_closed() {
+    let mut scene = Scene::new("replicas: 3", "ready* ready* ready*", "012");
+    scene.says(0, json!({"activeController": true, "catchingUp": 1}));
+    assert_eq!(scene.pass(), "3: evict demo-broker-0, Restarting");
+    (1..3).for_each(|id| scene.says(id, json!({"safeToStop": false})));
+    assert_eq!(scene.pass(), "3: delete demo-broker-0, Restarting");
+    scene.says(0, json!({"safeToStop": false}));
+    assert_eq!(scene.pass(), "3: UnsafeToStop");
+}
+
+#[test]
 fn only_what_brokers_cannot_take_live_changes_the_revision() {
     let revision = |spec: &str, restart: &str| {
         let mut scene = Scene::new(spec, "ready", "");
@@ -267,6 +277,18 @@ fn one_request_replaces_one_volume_and_never_the_last_copy() {
     assert_eq!([scene.pass(), scene.pass()], ["3: Ready"; 2]);
     scene.annotate(REPLACE_VOLUME, "yes");
     assert_eq!(scene.pass(), "3: InvalidAnnotation");
+}
+
+#[test]
+fn a_recreated_cluster_does_not_repeat_the_requests_that_its_manifest_still_carries() {
+    let mut scene = Scene::new("replicas: 3", "ready ready ready", "012");
+    scene.annotate(REPLACE_VOLUME, "1");
+    scene.annotate(REBALANCE, "once");
+    scene.cluster.status = None;
+    let brokers = scene.observed.brokers.take();
+    scene.pass();
+    scene.observed.brokers = brokers;
+    assert_eq!([scene.pass(), scene.pass()], ["3: Ready"; 2]);
 }
 
 #[test]
