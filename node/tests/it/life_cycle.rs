@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::os::unix::fs::FileExt;
+use std::process::Command;
 
 use millrace_testkit::Signal;
 
@@ -66,6 +67,21 @@ fn a_start_after_a_crash_scans_only_the_tail_and_drops_what_is_torn() {
     assert_eq!(t.fetch(1).last_stable_offset, 2);
     assert_eq!(t.write(&["next"]), 2);
     assert_eq!(t.fetch(1).values(), ["tail", "next"]);
+}
+
+#[test]
+fn a_broker_that_is_recovering_is_alive_and_not_ready() {
+    let (mut broker, t) = start_with_topic(&[]);
+    t.write(&["a"]);
+    broker.kill();
+    // Reading a pipe that nobody writes to makes the recovery last.
+    let checkpoint = broker.data_dir().join("t-0/checkpoint");
+    _ = fs::remove_file(&checkpoint);
+    assert!(Command::new("mkfifo").arg(checkpoint).status().unwrap().success());
+    broker.spawn(broker.command());
+    until("the recovery to begin", || broker.log().contains("Recovering"));
+    assert_eq!(broker.status()["state"], "Recovering");
+    assert_eq!([broker.get("/healthz").status, broker.get("/readyz").status], [200, 503]);
 }
 
 #[test]
