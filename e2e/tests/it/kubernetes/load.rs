@@ -59,6 +59,7 @@ fn check_once_and_in_order(read: &str, sent: usize) -> Result<()> {
 /// An idempotent `acks=all` kcat, which is fed numbered records.
 pub(super) struct Producer {
     kcat: Child,
+    remarks: Receiver<String>,
     feeding: Option<(mpsc::Sender<()>, JoinHandle<std::io::Result<usize>>)>,
 }
 
@@ -66,7 +67,8 @@ impl Producer {
     pub(super) fn start(sandbox: &Sandbox, interval: Duration) -> Result<Self> {
         let mut command =
             sandbox.lasting_kcat("-P -t orders -K : -X enable.idempotence=true -X acks=all -E");
-        let mut kcat = command.stdin(Stdio::piped()).spawn()?;
+        let mut kcat = command.stdin(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
+        let remarks = lines(kcat.stderr.take())?;
         let mut input = kcat.stdin.take().context("no input")?;
         let (stop, stopped) = mpsc::channel();
         let feed = move || {
@@ -81,7 +83,7 @@ impl Producer {
             }
             Ok(sent)
         };
-        Ok(Self { kcat, feeding: Some((stop, std::thread::spawn(feed))) })
+        Ok(Self { kcat, remarks, feeding: Some((stop, std::thread::spawn(feed))) })
     }
 
     /// Returns how many records were sent. kcat fails if any was not acknowledged.
@@ -90,7 +92,11 @@ impl Producer {
         drop(stop);
         let sent = feeding.join().ok().context("feeding kcat panicked")??;
         let status = wait::until("kcat to end", || self.kcat.try_wait()?.context("it still runs"))?;
-        ensure!(status.success(), "a send failed: kcat ended with {status}");
+        let said = Vec::from_iter(&self.remarks).join("\n");
+        ensure!(
+            status.success() && !said.contains("Delivery failed"),
+            "a send failed: kcat ended with {status}, and said:\n{said}"
+        );
         Ok(sent)
     }
 }

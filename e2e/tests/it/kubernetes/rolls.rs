@@ -77,6 +77,8 @@ fn hold(sandbox: &Sandbox) -> Result<()> {
     let pods = sandbox.broker_uids()?;
     sandbox.await_status(0, json!({"activeBrokers": 2}))?;
     wait::until("a command to run in the held pod", || sandbox.millrace(&pod(1), "--version"))?;
+    // It comes back with another address, which its peers must look up again.
+    sandbox.delete("service/demo-broker-1")?;
     sandbox.annotate_cluster("hold-")?;
     sandbox.await_ready("mrc/demo")?;
     assert_eq!(sandbox.broker_uids()?, pods);
