@@ -26,11 +26,7 @@ pub(crate) async fn serve(listener: TcpListener, broker: Arc<Broker>, registry: 
     if let Ok(address) = listener.local_addr() {
         tracing::info!(%address, "serving HTTP");
     }
-    if let Err(error) =
-        axum::serve(listener, routes.into_make_service_with_connect_info::<SocketAddr>()).await
-    {
-        tracing::error!(%error, "the HTTP listener failed");
-    }
+    millrace_http::serve(listener, None, routes, std::future::pending()).await;
 }
 
 async fn ready(State(broker): State<Arc<Broker>>) -> (StatusCode, String) {

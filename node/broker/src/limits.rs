@@ -14,6 +14,8 @@ const BASE_BYTES: u64 = 48 << 20;
 const BYTES_PER_PARTITION: u64 = 16 << 10;
 /// A connection takes about 12 KiB beside what it draws from the budget for requests.
 const BYTES_PER_CONNECTION: u64 = 32 << 10;
+/// With keys, and records that are part way through being decrypted.
+const BYTES_PER_TLS_CONNECTION: u64 = 96 << 10;
 /// However small the memory limit is, it allows this many partitions, and as many connections.
 const COUNT_MIN: u64 = 1000;
 
@@ -23,9 +25,10 @@ pub(crate) fn open_logs_max() -> usize {
 }
 
 /// Clients get three quarters of the other descriptors, if there is the memory for as many.
-pub(crate) fn connections_max() -> usize {
+pub(crate) fn connections_max(has_tls: bool) -> usize {
+    let bytes_each = if has_tls { BYTES_PER_TLS_CONNECTION } else { BYTES_PER_CONNECTION };
     let descriptors = (descriptor_limit() - open_logs_max() as u64) / 4 * 3;
-    descriptors.min(count_within(memory_limit(), BYTES_PER_CONNECTION)) as usize
+    descriptors.min(count_within(memory_limit(), bytes_each)) as usize
 }
 
 pub(crate) fn partitions_max() -> usize {

@@ -3,6 +3,7 @@
 use std::io;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 
+use millrace_kafka::ListenerSettings;
 use millrace_metadata::Address;
 use tokio::net::{TcpListener, TcpSocket, lookup_host};
 
@@ -22,7 +23,7 @@ pub struct BindError {
 /// Bound at the start, so that a port in use shows at once. Until it listens, clients are refused
 /// and try another broker, where they would otherwise hang through a recovery.
 pub(crate) struct ClientPort {
-    name: String,
+    settings: ListenerSettings,
     address: Address,
     socket: TcpSocket,
 }
@@ -34,12 +35,12 @@ impl ClientPort {
         Some(if is_everywhere { (Ipv4Addr::LOCALHOST, bound.port()).into() } else { bound })
     }
 
-    pub(crate) fn listen(self) -> Result<(String, TcpListener), BindError> {
+    pub(crate) fn listen(self) -> Result<(ListenerSettings, TcpListener), BindError> {
         match self.socket.listen(BACKLOG) {
-            Ok(listener) => Ok((self.name, listener)),
+            Ok(listener) => Ok((self.settings, listener)),
             Err(cause) => Err(BindError {
                 address: self.address,
-                purpose: format!("the listener {}", self.name),
+                purpose: format!("the listener {}", self.settings.name),
                 cause,
             }),
         }
@@ -77,14 +78,14 @@ impl Ports {
             None => None,
         };
         let mut clients = Vec::new();
-        for (bound, advertised) in config.client_listeners.iter().zip(&mut config.engine.endpoints)
-        {
+        let listeners = config.client_listeners.iter().zip(&config.client_settings);
+        for ((bound, settings), advertised) in listeners.zip(&mut config.engine.endpoints) {
             let socket = bind(&bound.address)
                 .await
                 .map_err(failed(&bound.address, format!("the listener {}", bound.listener)))?;
             fill_in(&mut advertised.address, socket.local_addr());
             clients.push(ClientPort {
-                name: bound.listener.clone(),
+                settings: settings.clone(),
                 address: bound.address.clone(),
                 socket,
             });

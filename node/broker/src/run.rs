@@ -85,7 +85,7 @@ pub async fn run(
     let broker = Arc::new(Broker::new(config.id(), config.handover));
     broker.enter(State::Starting);
     tracing::info!(version = env!("CARGO_PKG_VERSION"), directory = %config.directory.display(), "Millrace");
-    config.warn_of_ignored_keys();
+    config.warn();
     let mut registry = Registry::with_prefix("millrace");
     let kafka_metrics = millrace_kafka::Metrics::register(&mut registry);
     metrics::register(&mut registry, broker.clone());

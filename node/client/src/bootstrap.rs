@@ -5,6 +5,8 @@ use std::net::SocketAddr;
 use std::str::FromStr;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use millrace_security::Protocol;
+
 use crate::{Connection, Error, Options};
 
 /// A host and port. The name is looked up anew for every connection, because brokers move.
@@ -21,11 +23,11 @@ pub struct ParseAddressError(String);
 impl FromStr for Address {
     type Err = ParseAddressError;
 
-    /// Takes `host:port` or `[v6]:port`, and like Kafka ignores a leading `PLAINTEXT://`.
+    /// Takes `host:port` or `[v6]:port`, and like Kafka ignores a leading `PLAINTEXT://` or other protocol.
     fn from_str(text: &str) -> Result<Self, ParseAddressError> {
         let parse = |text: &str| {
-            let (host, port) =
-                text.strip_prefix("PLAINTEXT://").unwrap_or(text).rsplit_once(':')?;
+            let bare = text.split_once("://").filter(|(first, _)| Protocol::NAMES.contains(first));
+            let (host, port) = bare.map_or(text, |(_, rest)| rest).rsplit_once(':')?;
             let host = match host.strip_prefix('[') {
                 Some(v6) => v6.strip_suffix(']')?,
                 None if host.contains([':', '/', ' ']) => return None,
@@ -110,7 +112,7 @@ mod tests {
         let bootstrap: Bootstrap = "a:1, [::1]:2,PLAINTEXT://b:3".parse().unwrap();
         let shown: Vec<_> = bootstrap.addresses.iter().map(Address::to_string).collect();
         assert_eq!(shown, ["a:1", "[::1]:2", "b:3"]);
-        for bad in ["", "a", ":1", "a:", "a:70000", "::1:2", "a:1,", "SSL://a:1"] {
+        for bad in ["", "a", ":1", "a:", "a:70000", "::1:2", "a:1,", "http://a:1"] {
             assert!(bad.parse::<Bootstrap>().is_err(), "{bad}");
         }
     }

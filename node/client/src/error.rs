@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use millrace_wire::{ApiKey, DecodeError, EncodeError, ErrorCode};
 
-use crate::Address;
+use crate::{Address, ConfigError};
 
 /// A failure, with the broker that it concerns. One failure may end many calls, so it is `Clone`.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -21,6 +21,13 @@ pub struct Error {
 pub enum Cause {
     #[error("cannot connect: {0}")]
     Connect(Arc<io::Error>),
+    #[error(transparent)]
+    Setting(ConfigError),
+    #[error("TLS has failed: {0}")]
+    Tls(String),
+    /// The broker has not kept to SASL. One that refuses the user answers with an error code.
+    #[error("cannot log in: {0}")]
+    Login(&'static str),
     #[error("the connection broke: {0}")]
     Broken(Arc<io::Error>),
     #[error("the broker closed the connection")]

@@ -21,6 +21,8 @@ pub use bootstrap::{Address, Bootstrap, ParseAddressError};
 pub use connection::{Connection, Pending};
 pub use consumer::Consumer;
 pub use error::{Cause, Error};
+pub use millrace_security::{ClientSecurity, Secret};
+pub use millrace_wire::access;
 pub use millrace_wire::batch::{Compression, Header};
 pub use millrace_wire::{BrokerId, ErrorCode, Str};
 pub use offsets::{Committed, Isolation, Place};

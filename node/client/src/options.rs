@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use crate::ClientSecurity;
+
 const CONNECT_TIMEOUT_DEFAULT: Duration = Duration::from_secs(10);
 const REQUEST_TIMEOUT_DEFAULT: Duration = Duration::from_secs(30);
 const FRAME_BYTES_MAX_DEFAULT: usize = 100 << 20;
@@ -17,6 +19,8 @@ pub struct Options {
     pub request_timeout: Duration,
     /// A larger response closes the connection.
     pub frame_bytes_max: usize,
+    /// TLS and SASL. [`Options::set`] takes their keys.
+    pub security: ClientSecurity,
 }
 
 impl Default for Options {
@@ -26,6 +30,7 @@ impl Default for Options {
             connect_timeout: CONNECT_TIMEOUT_DEFAULT,
             request_timeout: REQUEST_TIMEOUT_DEFAULT,
             frame_bytes_max: FRAME_BYTES_MAX_DEFAULT,
+            security: ClientSecurity::default(),
         }
     }
 }

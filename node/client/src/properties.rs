@@ -4,6 +4,8 @@ use std::fmt::Display;
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
+use millrace_security::SettingError;
+
 use crate::Options;
 
 /// The most that Kafka's protocol can carry, of bytes and of milliseconds.
@@ -26,6 +28,12 @@ impl ConfigError {
     /// Whether it is the key that is wrong, and not its value.
     pub fn is_unknown(&self) -> bool {
         self.problem == UNKNOWN
+    }
+}
+
+impl From<SettingError> for ConfigError {
+    fn from(error: SettingError) -> Self {
+        Self::new(error.key, error.cause)
     }
 }
 
@@ -76,16 +84,26 @@ impl<'a> Property<'a> {
 }
 
 impl Options {
-    /// Sets `client.id`, `request.timeout.ms` or `socket.connection.setup.timeout.ms`.
+    /// Sets `client.id`, `request.timeout.ms`, `socket.connection.setup.timeout.ms`,
+    /// `security.protocol`, or one of the `ssl.` and `sasl.` keys.
     pub fn set(&mut self, key: &str, value: &str) -> Result<(), ConfigError> {
         let it = Property::new(key, value);
         match it.key {
             "client.id" => self.client_id = it.value.into(),
             "request.timeout.ms" => self.request_timeout = it.millis()?,
             "socket.connection.setup.timeout.ms" => self.connect_timeout = it.millis()?,
-            key => return Err(ConfigError::new(key, UNKNOWN)),
+            key => match self.security.set(key, it.value) {
+                Ok(true) => {}
+                Ok(false) => return Err(ConfigError::new(key, UNKNOWN)),
+                Err(problem) => return Err(ConfigError::new(key, problem)),
+            },
         }
         Ok(())
+    }
+
+    /// Finds what would stop every connection. It reads the files of certificates and passwords.
+    pub fn check(&self) -> Result<(), ConfigError> {
+        Ok(self.security.check()?)
     }
 }
 

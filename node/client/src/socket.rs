@@ -5,18 +5,19 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::{BufMut, Bytes, BytesMut};
+use millrace_security::{Reader, Socket, Writer, tls};
 use tokio::io::{AsyncReadExt, AsyncWriteExt, BufReader, BufWriter};
-use tokio::net::tcp::{OwnedReadHalf, OwnedWriteHalf};
 use tokio::net::{TcpStream, lookup_host};
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::time::timeout;
 
-use crate::{Address, Cause};
+use crate::{Address, Cause, Options};
 
 /// Beyond this many unanswered requests, callers wait.
 const IN_FLIGHT_MAX: usize = 1024;
 /// A frame's claimed size is trusted this far; memory for more is taken as it arrives.
 const READ_AHEAD_BYTES_MAX: usize = 1 << 20;
+const TLS_ALERT: [u8; 2] = [0x15, 0x03];
 
 pub(crate) struct Outgoing {
     pub chunks: Vec<Bytes>,
@@ -27,6 +28,12 @@ pub(crate) enum Reply {
     Response(Waiter),
     /// The broker will not answer, so the caller only learns that the request was written.
     Written(oneshot::Sender<Bytes>),
+}
+
+impl Reply {
+    pub(crate) fn response(correlation_id: i32, frame: oneshot::Sender<Bytes>) -> Self {
+        Self::Response(Waiter { correlation_id, frame })
+    }
 }
 
 pub(crate) struct Waiter {
@@ -48,8 +55,24 @@ impl Ending {
     }
 }
 
+/// Connects, with TLS if the options ask for it.
+pub(crate) async fn open(address: &Address, options: &Options) -> Result<Socket, Cause> {
+    let failed = |error| Cause::Connect(Arc::new(error));
+    let connector = options.security.connector().map_err(|it| Cause::Setting(it.into()))?;
+    let stream = reach(address, options.connect_timeout).await.map_err(failed)?;
+    let Some(connector) = connector else { return Ok(stream.into()) };
+    let secured = timeout(options.connect_timeout, connector.connect(stream, &address.host)).await;
+    secured.map_err(|elapsed| failed(elapsed.into()))?.map_err(|error| match tls::fault(&error) {
+        Some(fault) => Cause::Tls(fault),
+        None => failed(io::Error::new(
+            error.kind(),
+            format!("{error} in the handshake; does this listener speak TLS?"),
+        )),
+    })
+}
+
 /// Looks up the name, and tries each of its addresses.
-pub(crate) async fn open(address: &Address, limit: Duration) -> io::Result<TcpStream> {
+async fn reach(address: &Address, limit: Duration) -> io::Result<TcpStream> {
     let candidates = timeout(limit, lookup_host((address.host.as_str(), address.port))).await??;
     let mut failure = io::Error::new(io::ErrorKind::NotFound, "the name has no address");
     for candidate in candidates {
@@ -64,12 +87,12 @@ pub(crate) async fn open(address: &Address, limit: Duration) -> io::Result<TcpSt
 
 /// Runs until the connection ends, or nobody is left to send on it or to wait for it.
 pub(crate) async fn run(
-    stream: TcpStream,
+    mut stream: Socket,
     mut requests: mpsc::Receiver<Outgoing>,
     ending: Ending,
     frame_bytes_max: usize,
 ) {
-    let (reader, writer) = stream.into_split();
+    let (reader, writer) = stream.split();
     let (expect, mut expected) = mpsc::channel(IN_FLIGHT_MAX);
     let mut ended = ending.0.subscribe();
     // Both queues outlive this, so that a caller who finds one closed also finds the cause.
@@ -82,7 +105,7 @@ pub(crate) async fn run(
 }
 
 async fn write(
-    writer: OwnedWriteHalf,
+    writer: Writer<'_>,
     requests: &mut mpsc::Receiver<Outgoing>,
     expect: &mpsc::Sender<Waiter>,
 ) -> io::Result<()> {
@@ -113,7 +136,7 @@ async fn write(
 }
 
 async fn read(
-    reader: OwnedReadHalf,
+    reader: Reader<'_>,
     expected: &mut mpsc::Receiver<Waiter>,
     limit: usize,
     ending: &Ending,
@@ -136,8 +159,13 @@ async fn read(
     }
 }
 
-async fn read_frame(reader: &mut BufReader<OwnedReadHalf>, limit: usize) -> Result<Bytes, Cause> {
+async fn read_frame(reader: &mut BufReader<Reader<'_>>, limit: usize) -> Result<Bytes, Cause> {
     let claimed = reader.read_i32().await.map_err(broken)?;
+    if claimed.to_be_bytes().starts_with(&TLS_ALERT) {
+        return Err(Cause::Tls(
+            "the listener needs it: set security.protocol to SSL or SASL_SSL".into(),
+        ));
+    }
     let size = usize::try_from(claimed).ok().filter(|&size| size <= limit);
     let size = size.ok_or(Cause::FrameSize { size: claimed, limit })?;
     let mut frame = BytesMut::new();
@@ -154,6 +182,6 @@ async fn read_frame(reader: &mut BufReader<OwnedReadHalf>, limit: usize) -> Resu
 fn broken(error: io::Error) -> Cause {
     match error.kind() {
         io::ErrorKind::UnexpectedEof => Cause::Closed,
-        _ => Cause::Broken(Arc::new(error)),
+        _ => tls::fault(&error).map_or_else(|| Cause::Broken(Arc::new(error)), Cause::Tls),
     }
 }

@@ -1,13 +1,14 @@
 //! Starts a worker's parts, and stops them in order.
 
 use std::io;
-use std::net::{IpAddr, SocketAddr};
+use std::net::IpAddr;
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
 use millrace_client::Bootstrap;
+use millrace_security::tls::Acceptor;
 use tokio::net::TcpListener;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
@@ -53,7 +54,10 @@ pub struct Bound {
     http: Option<TcpListener>,
 }
 
-async fn bind(Listener { host, port }: &Listener, key: String) -> Result<TcpListener, RunError> {
+async fn bind(
+    Listener { host, port, .. }: &Listener,
+    key: String,
+) -> Result<TcpListener, RunError> {
     let bound = match host.as_str() {
         // Both families, unless the machine has no IPv6.
         "" => match TcpListener::bind(("::", *port)).await {
@@ -135,12 +139,20 @@ impl Bound {
         );
         let (api, (close, closed), mut servers) =
             (rest::routes(worker.clone()), watch::channel(()), JoinSet::new());
-        for listener in rest {
-            servers.spawn(serve(listener, api.clone(), "the Connect REST API", closed.clone()));
+        for (listener, wanted) in rest.into_iter().zip(&worker.config.listeners) {
+            let tls = worker.config.rest.acceptor.clone().filter(|_| wanted.has_tls);
+            servers.spawn(serve(
+                listener,
+                tls,
+                api.clone(),
+                "the Connect REST API",
+                closed.clone(),
+            ));
         }
         if let Some(listener) = http {
             servers.spawn(serve(
                 listener,
+                None,
                 health::routes(worker.clone()),
                 "the worker's HTTP",
                 closed,
@@ -192,14 +204,15 @@ async fn herd(
     outcome
 }
 
-async fn serve(listener: TcpListener, routes: Router, what: &str, mut closed: watch::Receiver<()>) {
+async fn serve(
+    listener: TcpListener,
+    tls: Option<Acceptor>,
+    routes: Router,
+    what: &str,
+    mut closed: watch::Receiver<()>,
+) {
     if let Ok(address) = listener.local_addr() {
         tracing::info!(%address, "serving {what}");
     }
-    let server = axum::serve(listener, routes.into_make_service_with_connect_info::<SocketAddr>());
-    if let Err(error) =
-        server.with_graceful_shutdown(async move { _ = closed.changed().await }).await
-    {
-        tracing::error!(%error, "cannot serve {what}");
-    }
+    millrace_http::serve(listener, tls, routes, async move { _ = closed.changed().await }).await;
 }

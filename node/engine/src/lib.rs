@@ -29,6 +29,6 @@ pub use partition::{
 };
 pub use session::{Contact, JoinError};
 pub use store::{Recovery, Store, StoreError};
-pub use transmit::transmit;
+pub use transmit::{STAGED_BYTES_MAX, transmit};
 pub use view::{Census, StopRisk, View};
 pub use watch::Watch;

@@ -1,15 +1,17 @@
 //! Calls a server that speaks JSON, on a new connection each time.
 
 use std::error::Error;
-use std::fmt;
 use std::str::FromStr;
 use std::time::Duration;
+use std::{fmt, io};
 
 use axum::http::uri::Authority;
-use axum::http::{Method, Request, StatusCode, Uri, header};
+use axum::http::{HeaderValue, Method, Request, StatusCode, Uri, header};
 use bytes::Bytes;
 use http_body_util::{BodyExt, Full, Limited};
 use hyper_util::rt::TokioIo;
+use millrace_security::Socket;
+use millrace_security::tls::{self, Connector};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
 use tokio::net::TcpStream;
@@ -25,14 +27,14 @@ pub fn escape(name: &str) -> impl fmt::Display {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("expected http://HOST:PORT, not {0:.100?}")]
+#[error("expected http://HOST:PORT or https://HOST:PORT, not {0:.100?}")]
 pub struct UrlError(String);
 
 #[derive(Debug, thiserror::Error)]
 pub enum CallError {
     /// The request was not sent.
     #[error("cannot connect to {0}: {1}")]
-    Connect(Server, std::io::Error),
+    Connect(Server, io::Error),
     #[error("{0} gave no answer within {1:?}")]
     TimedOut(Server, Duration),
     #[error("the exchange with {0} failed: {1}")]
@@ -57,30 +59,44 @@ impl Answer {
     }
 }
 
-/// It is written as `http://HOST:PORT`, or without the scheme.
+/// What a caller trusts, and how it proves itself. The default trusts the system's CAs.
+#[derive(Clone, Debug, Default)]
+pub struct Pass {
+    pub connector: Option<Connector>,
+    pub authorization: Option<HeaderValue>,
+}
+
+/// It is written as a URL without a path, or as `HOST:PORT` for plain HTTP.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Server(Authority);
+pub struct Server {
+    authority: Authority,
+    has_tls: bool,
+}
 
 impl FromStr for Server {
     type Err = UrlError;
 
     fn from_str(text: &str) -> Result<Self, UrlError> {
         let fits = |url: &Uri| {
-            matches!(url.scheme_str(), None | Some("http")) && matches!(url.path(), "" | "/")
+            matches!(url.scheme_str(), None | Some("http" | "https"))
+                && matches!(url.path(), "" | "/")
         };
-        let authority =
-            text.trim().parse().ok().filter(fits).and_then(|it| it.into_parts().authority);
+        let url = text.trim().parse().ok().filter(fits);
+        let has_tls = url.as_ref().is_some_and(|it| it.scheme_str() == Some("https"));
+        let authority = url.and_then(|it| it.into_parts().authority);
         let is_plain = |it: &Authority| {
             !it.host().is_empty() && (it.as_str() == it.host() || it.port_u16().is_some())
         };
         let authority = authority.filter(|it| is_plain(it) && !it.as_str().contains('@'));
-        authority.map(Self).ok_or_else(|| UrlError(text.into()))
+        // What comes before an `@` may be a password.
+        let shown = || text.rsplit_once('@').map_or(text.into(), |(_, rest)| format!("...@{rest}"));
+        authority.map(|authority| Self { authority, has_tls }).ok_or_else(|| UrlError(shown()))
     }
 }
 
 impl fmt::Display for Server {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "http://{}", self.0)
+        write!(f, "{}://{}", if self.has_tls { "https" } else { "http" }, self.authority)
     }
 }
 
@@ -93,17 +109,44 @@ impl Server {
         body: impl Into<Bytes>,
         patience: Duration,
     ) -> Result<Answer, CallError> {
-        let address = (self.0.host().trim_matches(['[', ']']), self.0.port_u16().unwrap_or(80));
-        let socket = timeout(patience.min(CONNECT_TIMEOUT), TcpStream::connect(address)).await;
+        self.call_as(&Pass::default(), method, path, body, patience).await
+    }
+
+    async fn open(&self, pass: &Pass) -> io::Result<Socket> {
+        let host = self.authority.host().trim_matches(['[', ']']);
+        let port = self.authority.port_u16().unwrap_or(if self.has_tls { 443 } else { 80 });
+        let stream = TcpStream::connect((host, port)).await?;
+        stream.set_nodelay(true)?;
+        if !self.has_tls {
+            return Ok(stream.into());
+        }
+        let connector =
+            pass.connector.clone().map_or_else(|| Connector::new(tls::Settings::default()), Ok);
+        let secured = connector.map_err(io::Error::other)?.connect(stream, host).await;
+        secured.map_err(|error| tls::fault(&error).map_or(error, io::Error::other))
+    }
+
+    pub async fn call_as(
+        &self,
+        pass: &Pass,
+        method: Method,
+        path: &str,
+        body: impl Into<Bytes>,
+        patience: Duration,
+    ) -> Result<Answer, CallError> {
+        let socket = timeout(patience.min(CONNECT_TIMEOUT), self.open(pass)).await;
         let socket = socket.unwrap_or_else(|elapsed| Err(elapsed.into()));
         let socket = socket.map_err(|cause| CallError::Connect(self.clone(), cause))?;
-        let request = Request::builder()
+        let mut request = Request::builder()
             .method(method)
             .uri(path)
-            .header(header::HOST, self.0.as_str())
+            .header(header::HOST, self.authority.as_str())
             .header(header::CONTENT_TYPE, "application/json")
-            .header(header::CONNECTION, "close")
-            .body(Full::new(body.into()));
+            .header(header::CONNECTION, "close");
+        if let Some(value) = &pass.authorization {
+            request = request.header(header::AUTHORIZATION, value);
+        }
+        let request = request.body(Full::new(body.into()));
         let exchange = async {
             let (mut sender, connection) =
                 hyper::client::conn::http1::handshake(TokioIo::new(socket)).await?;

@@ -1,8 +1,11 @@
 //! What the HTTP clients and servers of Millrace share.
 
+pub mod basic;
 mod client;
+mod endpoints;
 mod server;
 
 pub use axum::http::{Method, StatusCode};
-pub use client::{Answer, CallError, Server, UrlError, escape};
-pub use server::{is_local, metrics};
+pub use client::{Answer, CallError, Pass, Server, UrlError, escape};
+pub use endpoints::{is_local, metrics};
+pub use server::serve;

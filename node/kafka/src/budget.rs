@@ -1,8 +1,10 @@
-//! The memory that all connections share, for reading requests and for fetch sessions.
+//! The memory that all connections share, for reading requests, for fetch sessions and for waiting.
 
 use std::sync::Arc;
 
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, SemaphorePermit};
+
+use crate::backlog::Backlog;
 
 /// Above what producers send by default.
 const ORDINARY_BYTES_MAX: usize = 2 << 20;
@@ -18,6 +20,7 @@ pub(crate) struct Budget {
     /// Nobody waits for these two: a connection can do without them.
     buffers: Semaphore,
     sessions: Arc<Semaphore>,
+    pub(crate) backlog: Backlog,
 }
 
 impl Budget {
@@ -29,6 +32,7 @@ impl Budget {
             huge_bytes: half,
             buffers: Semaphore::new(half / 2),
             sessions: Arc::new(Semaphore::new(half / 2)),
+            backlog: Backlog::new(half / 2),
         }
     }
 

@@ -2,6 +2,7 @@
 
 use millrace_engine::{AppendError, NotAdmitted, ReadError, SequenceError};
 use millrace_metadata::controller::{Reason, Refusal};
+use millrace_wire::access::Unrecognized;
 use millrace_wire::{ErrorCode, Str};
 
 /// An error as responses carry it.
@@ -52,8 +53,16 @@ impl From<Refusal> for Failure {
             Reason::PreferredLeaderUnavailable => ErrorCode::PREFERRED_LEADER_NOT_AVAILABLE,
             Reason::NoEligibleLeader => ErrorCode::ELIGIBLE_LEADERS_NOT_AVAILABLE,
             Reason::NoReassignment => ErrorCode::NO_REASSIGNMENT_IN_PROGRESS,
+            Reason::BadCredential => ErrorCode::UNACCEPTABLE_CREDENTIAL,
+            Reason::NoCredential => ErrorCode::RESOURCE_NOT_FOUND,
         };
         Self { code, message: Some(message.into()) }
+    }
+}
+
+impl From<Unrecognized> for Failure {
+    fn from(error: Unrecognized) -> Self {
+        Self::invalid(error)
     }
 }
 

@@ -8,8 +8,8 @@ use std::io;
 use std::time::Duration;
 
 use bytes::{Buf, BufMut, Bytes, BytesMut};
+use millrace_security::Reader;
 use tokio::io::AsyncReadExt;
-use tokio::net::tcp::ReadHalf;
 use tokio::sync::SemaphorePermit;
 use tokio::time::Instant;
 
@@ -34,6 +34,8 @@ pub(crate) enum FrameError {
     Closed,
     #[error("the client speaks TLS, and this listener does not")]
     Tls,
+    #[error("the client sends a PROXY header, and this listener has proxy.protocol off")]
+    Proxy,
     #[error("a request claims {claimed} bytes, and the limit is {limit}")]
     Size { claimed: i32, limit: usize },
     #[error("a request did not arrive in time")]
@@ -58,7 +60,7 @@ struct Large<'a> {
 }
 
 pub(crate) struct Frames<'a> {
-    socket: ReadHalf<'a>,
+    socket: Reader<'a>,
     budget: &'a Budget,
     bytes_max: usize,
     buffer: BytesMut,
@@ -73,8 +75,7 @@ pub(crate) struct Frames<'a> {
 }
 
 impl<'a> Frames<'a> {
-    pub(crate) fn new(socket: ReadHalf<'a>, budget: &'a Budget, bytes_max: usize) -> Self {
-        let bytes_max = bytes_max.min(budget.frame_bytes_max());
+    pub(crate) fn new(socket: Reader<'a>, budget: &'a Budget, bytes_max: usize) -> Self {
         Self {
             socket,
             budget,
@@ -88,14 +89,25 @@ impl<'a> Frames<'a> {
         }
     }
 
+    pub(crate) fn allow(&mut self, bytes_max: usize) {
+        self.bytes_max = bytes_max;
+    }
+
+    /// Whether a frame that has yet to arrive keeps others from its room.
+    pub(crate) fn holds_room(&self) -> bool {
+        self.large.is_some()
+    }
+
     /// The size of the frame at the front, with its prefix.
     fn next_size(&self) -> Result<Option<usize>, FrameError> {
         let Some(&prefix) = self.buffer.first_chunk::<PREFIX_BYTES>() else { return Ok(None) };
         let claimed = i32::from_be_bytes(prefix);
+        let limit = self.bytes_max.min(self.budget.frame_bytes_max());
         match usize::try_from(claimed) {
-            Ok(size) if size <= self.bytes_max => Ok(Some(PREFIX_BYTES + size)),
+            Ok(size) if size <= limit => Ok(Some(PREFIX_BYTES + size)),
             _ if prefix[..2] == [0x16, 0x03] => Err(FrameError::Tls),
-            _ => Err(FrameError::Size { claimed, limit: self.bytes_max }),
+            _ if [b"PROX", b"\r\n\r\n"].contains(&&prefix) => Err(FrameError::Proxy),
+            _ => Err(FrameError::Size { claimed, limit }),
         }
     }
 
@@ -215,7 +227,7 @@ impl<'a> Frames<'a> {
         let size = PREFIX_BYTES + claimed;
         // What lies unread in the socket is not the client's delay. The next read reports errors.
         let missing = size - self.buffer.len();
-        _ = self.socket.try_read_buf(&mut (&mut self.buffer).limit(missing));
+        _ = self.socket.read_arrived(&mut (&mut self.buffer).limit(missing));
         let expected = size.min(large.judged_bytes + PACE_BYTES_MIN);
         if self.buffer.len() < expected && self.budget.is_spent(claimed) {
             return Err(FrameError::Stalled);

@@ -4,7 +4,10 @@ use std::sync::Arc;
 
 use millrace_engine::{Isolation, Partition, View};
 use millrace_metadata::{Image, PartitionId, Topic};
+use millrace_wire::access::Operation;
 use millrace_wire::{BrokerId, ErrorCode, LeaderEpoch, Str, Uuid};
+
+use crate::context::{Context, Resource};
 
 const READ_COMMITTED: i8 = 1;
 
@@ -19,6 +22,18 @@ pub(crate) fn topic<'a>(
     } else {
         image.topic(id).ok_or(ErrorCode::UNKNOWN_TOPIC_ID)
     }
+}
+
+/// As [`topic`], for a client that needs a right to it. One without learns nothing of a name.
+pub(crate) fn permitted_topic<'a>(
+    context: &Context,
+    operation: Operation,
+    image: &'a Image,
+    (name, id): (&str, Uuid),
+) -> Result<&'a Arc<Topic>, ErrorCode> {
+    let found = topic(image, name, id);
+    let name = if id == Uuid::ZERO { name } else { &found?.name };
+    context.demand(operation, Resource::Topic(name)).and(found)
 }
 
 /// This broker's replica of a partition.

@@ -14,6 +14,9 @@ pub struct Metrics {
     requests: Arc<[Counter]>,
     connections: Gauge,
     pub(crate) bad_requests: Counter,
+    pub(crate) refused_clients: Counter,
+    pub(crate) refused_operations: Counter,
+    pub(crate) throttled_requests: Counter,
     pub(crate) received_bytes: Counter,
     pub(crate) sent_bytes: Counter,
     pub(crate) appended_records: Counter,
@@ -39,6 +42,9 @@ impl Metrics {
                 .collect(),
             connections: Gauge::default(),
             bad_requests: Counter::default(),
+            refused_clients: Counter::default(),
+            refused_operations: Counter::default(),
+            throttled_requests: Counter::default(),
             received_bytes: Counter::default(),
             sent_bytes: Counter::default(),
             appended_records: Counter::default(),
@@ -50,6 +56,21 @@ impl Metrics {
             "bad_requests",
             "Connections closed for what the client sent",
             metrics.bad_requests.clone(),
+        );
+        registry.register(
+            "refused_clients",
+            "Connections closed for failing to prove who they are",
+            metrics.refused_clients.clone(),
+        );
+        registry.register(
+            "refused_operations",
+            "Operations that the ACLs refused",
+            metrics.refused_operations.clone(),
+        );
+        registry.register(
+            "throttled_requests",
+            "Requests after which a client had to hold off",
+            metrics.throttled_requests.clone(),
         );
         registry.register(
             "appended_records",

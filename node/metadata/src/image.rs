@@ -7,6 +7,7 @@ use imbl::OrdMap;
 use millrace_wire::{BrokerId, Uuid};
 use serde::{Deserialize, Serialize};
 
+use crate::access::Access;
 use crate::{Broker, BrokerEpoch, ConfigOwner, Partition, PartitionId, Record, topic_name};
 
 pub type Configs = BTreeMap<String, String>;
@@ -50,6 +51,7 @@ pub struct Image {
     group_configs: OrdMap<String, Configs>,
     topics_revision: u64,
     topic_removals: u64,
+    access: Arc<Access>,
 }
 
 impl Image {
@@ -134,7 +136,11 @@ impl Image {
         self.group_configs.keys()
     }
 
-    /// Rises whenever a topic comes, grows or goes.
+    pub fn access(&self) -> &Access {
+        &self.access
+    }
+
+    /// Rises whenever a topic comes, grows or goes, or the ACLs change who sees it.
     pub fn topics_revision(&self) -> u64 {
         self.topics_revision
     }
@@ -193,11 +199,20 @@ impl Image {
             Record::Partition(id, partition) => self.put_partition(*id, partition),
             Record::Configs(owner, configs) => self.put_configs(*owner, configs.clone()),
             &Record::ProducerIds { next } => self.next_producer_id = next,
-            Record::GroupConfigs(group, configs) if configs.is_empty() => {
-                _ = self.group_configs.remove(group)
+            Record::GroupConfigs(group, configs) => put(&mut self.group_configs, group, configs),
+            Record::Acl(acl) => {
+                Arc::make_mut(&mut self.access).acls.insert(acl);
+                self.topics_revision += 1;
             }
-            Record::GroupConfigs(group, configs) => {
-                _ = self.group_configs.insert(group.clone(), configs.clone())
+            Record::AclRemoved(acl) => {
+                Arc::make_mut(&mut self.access).acls.remove(acl);
+                self.topics_revision += 1;
+            }
+            Record::Credentials(user, own) => {
+                put(&mut Arc::make_mut(&mut self.access).credentials, user, own)
+            }
+            Record::Quota(entity, quota) => {
+                put(&mut Arc::make_mut(&mut self.access).quotas, entity, quota)
             }
         }
     }
@@ -227,4 +242,16 @@ impl Image {
         };
         Arc::make_mut(&mut self.broker_configs).insert(broker, configs);
     }
+}
+
+/// An owner with no entries is not kept.
+fn put<O: Ord + Clone, K: Clone, V: Clone>(
+    all: &mut OrdMap<O, BTreeMap<K, V>>,
+    owner: &O,
+    entries: &BTreeMap<K, V>,
+) {
+    match entries.is_empty() {
+        true => all.remove(owner),
+        false => all.insert(owner.clone(), entries.clone()),
+    };
 }

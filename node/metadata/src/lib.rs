@@ -2,6 +2,7 @@
 //!
 //! Nothing here does I/O or reads a clock: time is an argument, and effects are return values.
 
+pub mod access;
 mod broker;
 pub mod config;
 pub mod controller;

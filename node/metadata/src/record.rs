@@ -3,9 +3,11 @@
 //! They are stored by position, not by name: a later format adds variants at the end and never
 //! changes an existing one.
 
+use millrace_wire::access::{Acl, Quota, QuotaEntity};
 use millrace_wire::{BrokerId, Uuid};
 use serde::{Deserialize, Serialize};
 
+use crate::access::Credentials;
 use crate::{Broker, Configs, Partition, PartitionId};
 
 /// The newest metadata version that this build reads and writes.
@@ -43,4 +45,10 @@ pub enum Record {
     },
     /// Replaces all of a group's configs.
     GroupConfigs(String, Configs),
+    Acl(Acl),
+    AclRemoved(Acl),
+    /// Replaces all of a user's credentials.
+    Credentials(String, Credentials),
+    /// Replaces all of an entity's quotas.
+    Quota(QuotaEntity, Quota),
 }

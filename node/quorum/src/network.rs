@@ -171,6 +171,11 @@ impl Network {
                     );
                 }
             }
+            Err(CallError::Connect(error @ ConnectError::Untrusted(_))) => {
+                if foreign.lock().insert(address.clone()) {
+                    tracing::warn!(broker = %node.broker, %address, "cannot reach a member: {error}");
+                }
+            }
             Err(_) => {}
         }
     }

@@ -8,11 +8,12 @@ use std::time::{Duration, Instant};
 
 use millrace_metadata::Address;
 use millrace_metadata::controller::{Controller, Settings};
+use millrace_security::{PeerSecurity, Socket};
 use millrace_wire::{BrokerId, Uuid};
 use openraft::async_runtime::WatchReceiver;
 use openraft::{Instant as _, SnapshotPolicy};
 use parking_lot::Mutex;
-use tokio::net::{TcpListener, TcpStream};
+use tokio::net::TcpListener;
 use tokio::sync::{mpsc, watch};
 use tokio_util::sync::CancellationToken;
 
@@ -53,6 +54,7 @@ pub struct Config {
     pub voters_max: usize,
     pub entries_between_snapshots: u64,
     pub controller: Settings,
+    pub security: PeerSecurity,
 }
 
 impl Config {
@@ -140,7 +142,11 @@ impl Quorum {
         let failed = |cause| StartError::Open { path: path.clone(), cause };
         let file = File::open(&path).map_err(failed)?;
         let (machine, applied) = Machine::restore(file.clone()).map_err(failed)?;
-        let identity = Arc::new(Identity { node: config.node, cluster: Default::default() });
+        let identity = Arc::new(Identity {
+            node: config.node,
+            cluster: Default::default(),
+            security: config.security.clone(),
+        });
         if let Some(cluster) = config.stored_cluster.or(config.configured_cluster) {
             identity.cluster.get_or_init(|| cluster);
         }
@@ -230,7 +236,7 @@ impl Quorum {
     pub async fn open_replication(
         &self,
         address: &Address,
-    ) -> Result<(TcpStream, BrokerId), ConnectError> {
+    ) -> Result<(Socket, BrokerId), ConnectError> {
         let (stream, node) = rpc::connect(&self.0.identity, address, Purpose::Replication).await?;
         Ok((stream, node.broker))
     }

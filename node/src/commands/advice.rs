@@ -48,6 +48,12 @@ pub(super) fn add(error: Error) -> Error {
         ErrorCode::NOT_ENOUGH_REPLICAS | ErrorCode::LEADER_NOT_AVAILABLE => {
             "`millrace cluster status` shows what is down."
         }
+        ErrorCode::TOPIC_AUTHORIZATION_FAILED
+        | ErrorCode::GROUP_AUTHORIZATION_FAILED
+        | ErrorCode::CLUSTER_AUTHORIZATION_FAILED
+        | ErrorCode::TRANSACTIONAL_ID_AUTHORIZATION_FAILED => {
+            "The broker's log names the user and the right that it lacks. `millrace acl allow` grants it."
+        }
         _ => return anyhow!("{error:#}"),
     };
     anyhow!("{error:#}\n{advice}")

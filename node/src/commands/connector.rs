@@ -1,20 +1,19 @@
 //! `millrace connector`, over Kafka Connect's REST API.
 
 use std::path::PathBuf;
-use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail, ensure};
 use clap::{Args, Subcommand};
 use millrace_connect::Definition;
-use millrace_http::{Answer, CallError, Method, Server, StatusCode, escape};
+use millrace_http::{Answer, Method, StatusCode, escape};
 use millrace_properties::read_text;
 use serde_json::{Value, json};
+use tokio::sync::OnceCell;
 
 use super::output::{Format, plain, report, section, summary, table};
 use super::target::pair;
+use super::worker_target::{Api, WorkerTarget};
 
-/// It outlasts a worker's own patience with a request.
-const TIMEOUT: Duration = Duration::from_secs(100);
 const HEADING: &str = "Common options";
 const EXAMPLES: &str = "\
 Examples:
@@ -26,9 +25,10 @@ Examples:
 #[derive(Args)]
 #[command(after_help = EXAMPLES)]
 pub(crate) struct Command {
-    /// The REST API of any of the workers
-    #[arg(short, long, global = true, value_name = "URL", default_value = "http://127.0.0.1:8083", env = "MILLRACE_WORKER", help_heading = HEADING)]
-    worker: Server,
+    #[command(flatten)]
+    target: WorkerTarget,
+    #[arg(skip)]
+    api: OnceCell<Api>,
     /// Text for people, or JSON for scripts
     #[arg(short, long, global = true, value_enum, default_value_t, help_heading = HEADING)]
     output: Format,
@@ -121,12 +121,7 @@ fn accept(answer: Answer) -> Result<Value> {
 
 impl Command {
     async fn call(&self, method: Method, path: &str, body: String) -> Result<Answer> {
-        self.worker.call(method, path, body, TIMEOUT).await.map_err(|error| match error {
-            CallError::Connect(..) => anyhow!(
-                "{error}\nName a worker with --worker or MILLRACE_WORKER, or start one with `millrace standalone`."
-            ),
-            error => error.into(),
-        })
+        self.api.get_or_try_init(async || self.target.open()).await?.call(method, path, body).await
     }
 
     async fn ask(&self, method: Method, path: &str) -> Result<Value> {

@@ -1,5 +1,6 @@
 //! The commands that are clients of a cluster.
 
+mod acl;
 mod advice;
 mod cluster;
 mod connector;
@@ -11,10 +12,13 @@ mod output;
 mod perf;
 mod place;
 mod produce;
+mod quota;
 mod reassign;
 mod rebalance;
 mod target;
 mod topic;
+mod user;
+mod worker_target;
 
 use anyhow::Result;
 use clap::Subcommand;
@@ -33,6 +37,12 @@ pub(crate) enum Command {
     Connector(connector::Command),
     /// Show the cluster's health, move and balance replicas, and elect leaders
     Cluster(cluster::Command),
+    /// List users, and set and remove their passwords
+    User(user::Command),
+    /// Say who may do what
+    Acl(acl::Command),
+    /// Limit how fast users and client ids write and read
+    Quota(quota::Command),
     /// Measure how fast records are written or read
     Perf(perf::Command),
 }
@@ -50,6 +60,9 @@ impl Command {
                 Self::Group(command) => command.run().await,
                 Self::Connector(command) => command.run().await,
                 Self::Cluster(command) => command.run().await,
+                Self::User(command) => command.run().await,
+                Self::Acl(command) => command.run().await,
+                Self::Quota(command) => command.run().await,
                 Self::Perf(command) => command.run().await,
             }
         });

@@ -1,24 +1,34 @@
 //! The options that every client command has, and the first contact with the cluster.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail};
 use clap::Args;
 use millrace_client::admin::ClusterDescription;
-use millrace_client::{Admin, Bootstrap, ConfigError, Connection, Error, Options};
+use millrace_client::{Admin, Bootstrap, Cause, ConfigError, Connection, Error, Options};
+use millrace_properties::Properties;
 use tokio::task::JoinSet;
 
 use super::output::Format;
 
 /// People wait at a prompt, so this is shorter than a library's default.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(4);
+const BROKERS: &str = "127.0.0.1:9092";
+/// A file may be written for other clients, so keys that mean nothing here are passed over, unless
+/// they begin so.
+const SECURITY_PREFIXES: [&str; 3] = ["security.", "ssl.", "sasl."];
+const SECURITY_ADVICE: &str = "TLS and SASL are set with --client-config FILE, or with -X.";
 const HEADING: &str = "Common options";
 
 #[derive(Args)]
 pub(super) struct Target {
-    /// Some of the cluster's brokers, between commas
-    #[arg(short, long, global = true, value_name = "HOST:PORT", default_value = "127.0.0.1:9092", env = "MILLRACE_BROKERS", help_heading = HEADING)]
-    pub(super) brokers: Bootstrap,
+    /// Some of the cluster's brokers, between commas [default: the file's bootstrap.servers, or 127.0.0.1:9092]
+    #[arg(short, long, global = true, value_name = "HOST:PORT", env = "MILLRACE_BROKERS", help_heading = HEADING)]
+    brokers: Option<Bootstrap>,
+    /// A Kafka client's properties, as for TLS and SASL
+    #[arg(short = 'F', long, alias = "command-config", global = true, value_name = "FILE", env = "MILLRACE_CLIENT_CONFIG", help_heading = HEADING)]
+    client_config: Option<PathBuf>,
     /// Text for people, or JSON for scripts
     #[arg(short, long, global = true, value_enum, default_value_t, help_heading = HEADING)]
     pub(super) output: Format,
@@ -71,11 +81,32 @@ impl Target {
         Options { connect_timeout: CONNECT_TIMEOUT, ..Options::default() }
     }
 
-    /// Hands each `-X` to `set`.
+    fn file(&self) -> Result<Properties> {
+        let mut properties = Properties::default();
+        self.client_config.iter().try_for_each(|path| properties.read(path))?;
+        Ok(properties)
+    }
+
+    fn brokers(&self) -> Result<Bootstrap> {
+        match (&self.brokers, self.file()?.entries.get("bootstrap.servers")) {
+            (Some(given), _) => Ok(given.clone()),
+            (None, Some(it)) => it.value.parse().map_err(|error| anyhow!("{}: {error}", it.origin)),
+            (None, None) => Ok(BROKERS.parse()?),
+        }
+    }
+
+    /// Hands the file's settings to `set`, and then each `-X`.
     pub(super) fn apply(
         &self,
         mut set: impl FnMut(&str, &str) -> Result<(), ConfigError>,
     ) -> Result<()> {
+        for (key, entry) in self.file()?.entries {
+            let is_vital = SECURITY_PREFIXES.iter().any(|prefix| key.starts_with(prefix));
+            match set(&key, &entry.value) {
+                Err(error) if is_vital || !error.is_unknown() => bail!("{}: {error}", entry.origin),
+                _ => {}
+            }
+        }
         self.settings
             .iter()
             .try_for_each(|(key, value)| set(key, value))
@@ -90,8 +121,13 @@ impl Target {
     }
 
     pub(super) async fn contact_with(&self, options: Options) -> Result<Contact> {
-        let given = self.brokers.addresses();
+        options.check()?;
+        let brokers = self.brokers()?;
+        let given = brokers.addresses();
         let first = reach(given.iter().cloned(), &options).await.map_err(|failures| {
+            if let Some(refusal) = failures.iter().find(|it| matches!(it.cause, Cause::Tls(_) | Cause::Login(_) | Cause::Refused { .. })) {
+                return anyhow!("{refusal}\n{SECURITY_ADVICE}");
+            }
             anyhow!("no broker answers: {}\nName one with --brokers or MILLRACE_BROKERS, or start one with `millrace standalone`.", joined(failures))
         })?;
         let others = given.iter().filter(|it| *it != first.address());
@@ -99,7 +135,13 @@ impl Target {
             [first.address()].into_iter().chain(others).map(ToString::to_string).collect();
         let bootstrap: Bootstrap = ordered.join(",").parse()?;
         let admin = Admin::new(bootstrap.clone(), options.clone());
-        Ok(Contact { cluster: admin.describe_cluster().await?, admin, bootstrap, options })
+        let cluster = admin.describe_cluster().await.map_err(|error| match error.cause {
+            Cause::Closed | Cause::Broken(_) if !options.security.protocol().has_sasl => {
+                anyhow!("{error}; does this listener need SASL?\n{SECURITY_ADVICE}")
+            }
+            _ => error.into(),
+        })?;
+        Ok(Contact { cluster, admin, bootstrap, options })
     }
 }
 

@@ -1,6 +1,6 @@
 //! A loopback address for each broker, so that its ports are fixed and never raced for.
 
-use std::net::{Ipv4Addr, SocketAddr, UdpSocket};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr, UdpSocket};
 use std::sync::atomic::{AtomicU32, Ordering};
 
 // Under the range of ephemeral ports, and apart from those of a broker that runs for real.
@@ -28,6 +28,10 @@ impl Host {
             UdpSocket::bind((ip, KAFKA_PORT)).ok().map(|_claim| Self { ip, _claim })
         };
         (0..ATTEMPTS_MAX).find_map(attempt).expect("all of 127.0.0.0/8 is loopback, as on Linux")
+    }
+
+    pub fn ip(&self) -> IpAddr {
+        self.ip.into()
     }
 
     pub fn kafka(&self) -> SocketAddr {

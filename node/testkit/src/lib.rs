@@ -2,6 +2,7 @@
 //!
 //! Failures panic. A dropped process is killed, and shows its output if a panic is under way.
 
+mod authority;
 mod broker;
 mod host;
 pub mod http;
@@ -9,6 +10,7 @@ mod process;
 mod wait;
 mod worker;
 
+pub use authority::{Authority, Certificate};
 pub use broker::Broker;
 pub use host::Host;
 pub use process::Process;

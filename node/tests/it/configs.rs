@@ -31,7 +31,7 @@ fn creation_and_description_list_every_topic_config_with_its_source() {
     created.sort();
     described.sort();
     assert_eq!(created, described);
-    assert_eq!(described.len(), millrace_metadata::config::TOPIC_KEYS.len());
+    assert_eq!(described.len(), millrace_metadata::config::shown_keys(&Default::default()).count());
     for (key, value, source) in [
         ("segment.ms", "5", FROM_TOPIC),
         ("retention.ms", "7200000", FROM_FILE),

@@ -143,3 +143,35 @@ fn a_request_is_cut_short_once_its_batches_have_expanded_to_128_mib() {
     let expected = [vec![ErrorCode::NONE; 13], vec![ErrorCode::REQUEST_TIMED_OUT; 2]].concat();
     assert_eq!(expand(&[], 15, 10 << 20), expected);
 }
+
+#[test]
+fn a_listener_has_its_own_limit_and_the_brokers_own_has_seats_to_spare() {
+    let mut broker = Broker::node(binary());
+    let (host, ip) = (broker.host().listeners(), broker.host().ip());
+    broker.set("listeners", format!("{host},OWN://{ip}:19094,FEW://{ip}:19095")).set("node.id", 0);
+    broker
+        .set("listener.security.protocol.map", "OWN:PLAINTEXT,FEW:PLAINTEXT")
+        .set("inter.broker.listener.name", "OWN");
+    broker.set("max.connections", 2).set("listener.name.few.max.connections", 1).start();
+    let served = |port| {
+        let mut socket = Socket::to((ip, port).into()).send(&framed(API_VERSIONS, 0, &[]));
+        socket.receive().map(|_| socket)
+    };
+    let usual = broker.host().kafka().port();
+    let sockets = [19095, 19095, usual, usual, 19094].map(served);
+    assert_eq!(sockets.each_ref().map(Option::is_some), [true, false, true, false, true]);
+}
+
+#[test]
+fn those_who_have_not_read_for_longest_are_closed_when_memory_runs_short() {
+    let (broker, client) = start(&[SMALL_BUDGET]);
+    let t = client.create("t", 1, &[]);
+    (0..20).for_each(|_| _ = t.produce(sized(1_000_000)));
+    let request = encoded(1, 13, &FetchRequest { max_bytes: i32::MAX, ..t.fetch_request(0) });
+    let _deaf = Vec::from_iter((0..40).map(|_| Socket::to(broker.host().kafka()).send(&request)));
+    until("all to have asked", || {
+        broker.metric("millrace_kafka_requests_total{api=\"Fetch\"}") == 40.0
+    });
+    until("most to be closed", || broker.metric("millrace_kafka_connections") < 20.0);
+    assert_eq!(t.read_all().len(), 20);
+}

@@ -139,9 +139,11 @@ fn a_standalone_broker_takes_its_id_under_the_older_name() {
 #[test]
 fn a_security_setting_that_would_be_ignored_stops_the_start() {
     for (key, value) in [
-        ("authorizer.class.name", "org.apache.kafka.metadata.authorizer.StandardAuthorizer"),
-        ("ssl.keystore.password", "not-for-logs"),
-        ("listener.security.protocol.map", "PLAINTEXT:SASL_SSL,CONTROLLER:PLAINTEXT"),
+        ("authorizer.class.name", "com.example.Authorizer"),
+        ("delegation.token.secret.key", "not-for-logs"),
+        ("sasl.enabled.mechanisms", "PLAIN,GSSAPI"),
+        ("listener.name.plaintext.plain.sasl.server.callback.handler.class", "com.example.Ldap"),
+        ("security.inter.broker.protocol", "SSL"),
     ] {
         let mut broker = with_file(&format!("node.id=1\n{key}={value}"));
         assert_refused(broker.command(), &[key]);

@@ -169,6 +169,16 @@ fn exercise(broker: &Broker, t: &Partition, key: ApiKey, version: i16) {
                 .send(&list_partition_reassignments::ListPartitionReassignmentsRequest::default());
             assert_eq!((response.error_code, response.topics.len()), (NONE, 0));
         }
+        // These need a listener with SASL, or ACLs.
+        ApiKey::SaslHandshake
+        | ApiKey::SaslAuthenticate
+        | ApiKey::CreateAcls
+        | ApiKey::DescribeAcls
+        | ApiKey::DeleteAcls
+        | ApiKey::AlterClientQuotas
+        | ApiKey::DescribeClientQuotas
+        | ApiKey::AlterUserScramCredentials
+        | ApiKey::DescribeUserScramCredentials => crate::security::exercise(key, version),
         ApiKey::UnregisterBroker => {
             let response =
                 client.send(&unregister_broker::UnregisterBrokerRequest { broker_id: 99 });

@@ -104,6 +104,7 @@ apis! {
     SyncGroup = 14, 0..=5, flexible 4, sync_group::{SyncGroupRequest, SyncGroupResponse};
     DescribeGroups = 15, 0..=6, flexible 5, describe_groups::{DescribeGroupsRequest, DescribeGroupsResponse};
     ListGroups = 16, 0..=5, flexible 3, list_groups::{ListGroupsRequest, ListGroupsResponse};
+    SaslHandshake = 17, 0..=1, flexible 32767, sasl_handshake::{SaslHandshakeRequest, SaslHandshakeResponse};
     ApiVersions = 18, 0..=4, flexible 3, api_versions::{ApiVersionsRequest, ApiVersionsResponse};
     CreateTopics = 19, 2..=7, flexible 5, create_topics::{CreateTopicsRequest, CreateTopicsResponse};
     DeleteTopics = 20, 1..=6, flexible 4, delete_topics::{DeleteTopicsRequest, DeleteTopicsResponse};
@@ -115,9 +116,13 @@ apis! {
     EndTxn = 26, 0..=5, flexible 3, end_txn::{EndTxnRequest, EndTxnResponse};
     WriteTxnMarkers = 27, 1..=1, flexible 1, write_txn_markers::{WriteTxnMarkersRequest, WriteTxnMarkersResponse};
     TxnOffsetCommit = 28, 0..=5, flexible 3, txn_offset_commit::{TxnOffsetCommitRequest, TxnOffsetCommitResponse};
+    DescribeAcls = 29, 1..=3, flexible 2, describe_acls::{DescribeAclsRequest, DescribeAclsResponse};
+    CreateAcls = 30, 1..=3, flexible 2, create_acls::{CreateAclsRequest, CreateAclsResponse};
+    DeleteAcls = 31, 1..=3, flexible 2, delete_acls::{DeleteAclsRequest, DeleteAclsResponse};
     DescribeConfigs = 32, 1..=4, flexible 4, describe_configs::{DescribeConfigsRequest, DescribeConfigsResponse};
     AlterConfigs = 33, 0..=2, flexible 2, alter_configs::{AlterConfigsRequest, AlterConfigsResponse};
     DescribeLogDirs = 35, 1..=4, flexible 2, describe_log_dirs::{DescribeLogDirsRequest, DescribeLogDirsResponse};
+    SaslAuthenticate = 36, 0..=2, flexible 2, sasl_authenticate::{SaslAuthenticateRequest, SaslAuthenticateResponse};
     CreatePartitions = 37, 0..=3, flexible 2, create_partitions::{CreatePartitionsRequest, CreatePartitionsResponse};
     DeleteGroups = 42, 0..=2, flexible 2, delete_groups::{DeleteGroupsRequest, DeleteGroupsResponse};
     ElectLeaders = 43, 0..=2, flexible 2, elect_leaders::{ElectLeadersRequest, ElectLeadersResponse};
@@ -125,6 +130,10 @@ apis! {
     AlterPartitionReassignments = 45, 0..=1, flexible 0, alter_partition_reassignments::{AlterPartitionReassignmentsRequest, AlterPartitionReassignmentsResponse};
     ListPartitionReassignments = 46, 0..=0, flexible 0, list_partition_reassignments::{ListPartitionReassignmentsRequest, ListPartitionReassignmentsResponse};
     OffsetDelete = 47, 0..=0, flexible 32767, offset_delete::{OffsetDeleteRequest, OffsetDeleteResponse};
+    DescribeClientQuotas = 48, 0..=1, flexible 1, describe_client_quotas::{DescribeClientQuotasRequest, DescribeClientQuotasResponse};
+    AlterClientQuotas = 49, 0..=1, flexible 1, alter_client_quotas::{AlterClientQuotasRequest, AlterClientQuotasResponse};
+    DescribeUserScramCredentials = 50, 0..=0, flexible 0, describe_user_scram_credentials::{DescribeUserScramCredentialsRequest, DescribeUserScramCredentialsResponse};
+    AlterUserScramCredentials = 51, 0..=0, flexible 0, alter_user_scram_credentials::{AlterUserScramCredentialsRequest, AlterUserScramCredentialsResponse};
     DescribeQuorum = 55, 0..=2, flexible 0, describe_quorum::{DescribeQuorumRequest, DescribeQuorumResponse};
     DescribeCluster = 60, 0..=2, flexible 0, describe_cluster::{DescribeClusterRequest, DescribeClusterResponse};
     DescribeProducers = 61, 0..=0, flexible 0, describe_producers::{DescribeProducersRequest, DescribeProducersResponse};

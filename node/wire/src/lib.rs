@@ -1,5 +1,6 @@
 //! Kafka messages, frames, record batches and compression.
 
+pub mod access;
 #[cfg_attr(test, macro_use)]
 mod api;
 pub mod batch;

@@ -55,6 +55,23 @@ impl Output {
         self.len() == 0
     }
 
+    /// About how much memory the queue takes. A range of a file counts only for its entry.
+    pub fn held_bytes(&self) -> usize {
+        let spliced = self.splices.iter().map(|(_, chunk)| match chunk {
+            Chunk::Bytes(bytes) => bytes.len(),
+            Chunk::File(_) => size_of::<(usize, Chunk)>(),
+        });
+        self.buffer.len() + spliced.sum::<usize>()
+    }
+
+    /// Adds a frame that is no message: a token after version 0 of SaslHandshake.
+    pub fn push_frame(&mut self, bytes: &Bytes) -> Result<(), EncodeError> {
+        self.frame(|output| {
+            output.push_bytes(bytes);
+            Ok(())
+        })
+    }
+
     /// Takes the next piece to send.
     pub fn pop(&mut self) -> Option<Chunk> {
         let buffered = match self.splices.front() {

@@ -166,7 +166,7 @@ mod tests {
         for (config, expected) in [
             ("num.partitons: 4", "the nearest is num.partitions"),
             ("num.partitions: many", "expected a whole number"),
-            ("ssl.keystore.location: /a", "would weaken security"),
+            ("principal.builder.class: a.B", "would weaken security"),
         ] {
             assert!(pod(&format!("config: {{{config}}}")).unwrap_err().contains(expected));
             for other in [

@@ -8,9 +8,6 @@ use millrace_wire::BrokerId;
 
 use super::{ConfigError, Values};
 
-const PLAINTEXT: &str = "PLAINTEXT";
-const SECURE_PROTOCOLS: [&str; 3] = ["SSL", "SASL_PLAINTEXT", "SASL_SSL"];
-
 pub(super) struct Listeners {
     pub(super) clients: Vec<Endpoint>,
     /// One for each of `clients`.
@@ -36,7 +33,6 @@ impl Listeners {
             }
         };
         for (at, endpoint) in clients.iter().enumerate() {
-            check_protocol(values, &endpoint.listener, &controller_name)?;
             if endpoint.address.port != 0
                 && clients[..at].iter().any(|other| other.address == endpoint.address)
             {
@@ -141,26 +137,6 @@ fn endpoints(values: &Values, key: &str) -> Result<Vec<Endpoint>, ConfigError> {
         });
     }
     Ok(endpoints)
-}
-
-/// A listener that is meant to be protected must never come up open.
-fn check_protocol(values: &Values, listener: &str, controller: &str) -> Result<(), ConfigError> {
-    const MAP: &str = "listener.security.protocol.map";
-    let mut pairs = values.list(MAP).filter_map(|pair| pair.split_once(':'));
-    let mapped = pairs.find(|(name, _)| name.trim().eq_ignore_ascii_case(listener));
-    let key = if mapped.is_some() { MAP } else { "listeners" };
-    let protocol =
-        mapped.map_or(listener.to_owned(), |(_, protocol)| protocol.trim().to_ascii_uppercase());
-    if SECURE_PROTOCOLS.contains(&protocol.as_str()) {
-        Err(values.invalid(key, format!("{protocol} is not supported, and serving {listener} without it would weaken security")))
-    } else if protocol == PLAINTEXT || (mapped.is_none() && listener == controller) {
-        Ok(())
-    } else {
-        Err(values.invalid(
-            key,
-            format!("{listener} has no known protocol: put {listener}:{PLAINTEXT} in {MAP}"),
-        ))
-    }
 }
 
 pub(super) fn seeds(values: &Values) -> Result<Vec<Seed>, ConfigError> {

@@ -1,24 +1,26 @@
 //! A broker's configuration, from Kafka's properties file and overrides.
 
+mod clients;
 mod listeners;
+mod security;
 mod values;
 
 use std::path::PathBuf;
 use std::time::Duration;
 
 use listeners::Listeners;
+use millrace_kafka::ListenerSettings;
 use millrace_metadata::config::split_list;
 use millrace_metadata::{Address, Endpoint, controller};
 use millrace_properties::Properties;
 use millrace_quorum::{NodeId, Seed};
+use millrace_security::PeerSecurity;
 use millrace_wire::{BrokerId, Uuid};
+use security::Security;
 pub use values::ConfigError;
 use values::Values;
 
 use crate::limits;
-
-const LEADER_SELECTOR: &str = "org.apache.kafka.common.replica.LeaderSelector";
-const RACK_SELECTOR: &str = "org.apache.kafka.common.replica.RackAwareReplicaSelector";
 
 #[derive(Clone, Debug)]
 pub struct Logging {
@@ -39,6 +41,7 @@ pub(crate) struct QuorumSettings {
     voters_max: usize,
     entries_between_snapshots: u64,
     controller: controller::Settings,
+    security: PeerSecurity,
 }
 
 #[derive(Clone, Debug)]
@@ -48,6 +51,8 @@ pub struct Config {
     pub(crate) directory: PathBuf,
     /// What to bind, in the order of the engine's endpoints.
     pub(crate) client_listeners: Vec<Endpoint>,
+    /// One for each of those.
+    pub(crate) client_settings: Vec<ListenerSettings>,
     pub(crate) controller_listener: Endpoint,
     pub(crate) threads: Option<usize>,
     pub(crate) recovery_threads: usize,
@@ -57,6 +62,7 @@ pub struct Config {
     pub(crate) kafka: millrace_kafka::Settings,
     /// Kafka's keys that were set, and have no effect.
     ignored: Vec<String>,
+    warnings: Vec<String>,
 }
 
 impl Config {
@@ -67,6 +73,8 @@ impl Config {
         let seeds = listeners::seeds(&values)?;
         let Listeners { clients, advertised, controller, peer_address } =
             Listeners::parse(&values, id, &seeds)?;
+        let security = Security::parse(&values, &clients, &controller)?;
+        let kafka = clients::settings(&values, &controller, &security)?;
         let session_timeout = values.millis("broker.session.timeout.ms");
         let heartbeat_interval = values.millis("broker.heartbeat.interval.ms");
         if heartbeat_interval * 2 > session_timeout {
@@ -89,6 +97,7 @@ impl Config {
             http: values.parse("http.listener")?,
             directory: directory(&values)?,
             client_listeners: clients,
+            client_settings: security.clients,
             threads: values.parse("num.worker.threads")?,
             recovery_threads: values.required("num.recovery.threads.per.data.dir"),
             handover: values.required::<bool>("controlled.shutdown.enable").then_some(handover),
@@ -99,6 +108,7 @@ impl Config {
                 entries_between_snapshots: values
                     .required("metadata.log.max.entries.between.snapshots"),
                 controller: controller_settings(&values, id, session_timeout)?,
+                security: security.peers,
             },
             engine: millrace_engine::Settings {
                 id,
@@ -120,9 +130,10 @@ impl Config {
                     .parse("log.cleaner.dedupe.buffer.size")?
                     .unwrap_or_else(limits::compaction_map_bytes),
             },
-            kafka: kafka_settings(&values, &controller)?,
+            kafka,
             controller_listener: controller,
             ignored: values.ignored,
+            warnings: security.warnings,
         })
     }
 
@@ -130,7 +141,8 @@ impl Config {
         self.engine.id
     }
 
-    pub(crate) fn warn_of_ignored_keys(&self) {
+    pub(crate) fn warn(&self) {
+        self.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
         let (misleading, others): (Vec<_>, Vec<_>) =
             self.ignored.iter().map(String::as_str).partition(|&key| key == "metadata.log.dir");
         if !misleading.is_empty() {
@@ -153,8 +165,14 @@ impl Config {
         stored_cluster: Option<Uuid>,
         folder: PathBuf,
     ) -> millrace_quorum::Config {
-        let QuorumSettings { cluster, seeds, voters_max, entries_between_snapshots, controller } =
-            self.quorum.clone();
+        let QuorumSettings {
+            cluster,
+            seeds,
+            voters_max,
+            entries_between_snapshots,
+            controller,
+            security,
+        } = self.quorum.clone();
         millrace_quorum::Config {
             node,
             stored_cluster,
@@ -165,6 +183,7 @@ impl Config {
             voters_max,
             entries_between_snapshots,
             controller,
+            security,
         }
     }
 }
@@ -215,35 +234,5 @@ fn controller_settings(
             .required::<bool>("auto.leader.rebalance.enable")
             .then_some(interval),
         file: values.set(),
-    })
-}
-
-fn kafka_settings(
-    values: &Values,
-    controller: &Endpoint,
-) -> Result<millrace_kafka::Settings, ConfigError> {
-    let queued_bytes_max = usize::try_from(values.required::<i64>("queued.max.request.bytes"))
-        .ok()
-        .filter(|&bytes| bytes > 0);
-    Ok(millrace_kafka::Settings {
-        frame_bytes_max: values.required("socket.request.max.bytes"),
-        queued_bytes_max: queued_bytes_max.unwrap_or_else(limits::queued_bytes_max),
-        fetch_bytes_max: values.required("fetch.max.bytes"),
-        connections_max: values.parse("max.connections")?.unwrap_or_else(limits::connections_max),
-        connections_per_address_max: values.parse("max.connections.per.ip")?.unwrap_or(usize::MAX),
-        idle_timeout: values.millis("connections.max.idle.ms"),
-        auto_create_topics: values.required("auto.create.topics.enable"),
-        described_partitions_max: values.required("max.request.partition.size.limit"),
-        nearest_replica: match values.text("replica.selector.class") {
-            None | Some(RACK_SELECTOR) => true,
-            Some(LEADER_SELECTOR) => false,
-            Some(_) => {
-                return Err(values.invalid(
-                    "replica.selector.class",
-                    format!("expected {RACK_SELECTOR} or {LEADER_SELECTOR}"),
-                ));
-            }
-        },
-        controller_listener: controller.listener.clone(),
     })
 }

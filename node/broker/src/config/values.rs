@@ -6,7 +6,9 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use millrace_metadata::Configs;
-use millrace_metadata::config::{BadSetting, Screened, broker_key, screen, split_list};
+use millrace_metadata::config::{
+    BadSetting, Kind, Screened, broker_key, scope_of, scoped_key, scoped_name, screen, split_list,
+};
 use millrace_properties::{Entry, Properties};
 
 #[derive(Debug, thiserror::Error)]
@@ -22,7 +24,7 @@ const TIME_MAX: Duration = Duration::from_hours(24 * 365 * 10);
 
 /// Our keys, with values of the right type.
 pub(super) struct Values {
-    entries: BTreeMap<&'static str, Entry>,
+    entries: BTreeMap<String, Entry>,
     pub(super) ignored: Vec<String>,
 }
 
@@ -33,7 +35,7 @@ impl Values {
         let mut values = Self { entries: BTreeMap::new(), ignored: Vec::new() };
         for (key, Entry { value, origin, order }) in given {
             match screen(&key, &value) {
-                Ok(Screened::Known(name, value)) => {
+                Ok(Screened::Known { name, value }) => {
                     _ = values.entries.insert(name, Entry { value, origin, order })
                 }
                 Ok(Screened::Ignored) => values.ignored.push(key),
@@ -43,19 +45,39 @@ impl Values {
         Ok(values)
     }
 
-    /// The keys that the user set.
+    /// The keys that the user set for the whole broker. A secret's value is left empty.
     pub(super) fn set(&self) -> Configs {
-        self.entries.iter().map(|(key, entry)| ((*key).to_owned(), entry.value.clone())).collect()
+        let shown = self.entries.iter().filter_map(|(key, entry)| {
+            let is_secret = broker_key(key)?.kind == Kind::Secret;
+            Some((key.clone(), if is_secret { String::new() } else { entry.value.clone() }))
+        });
+        shown.collect()
+    }
+
+    pub(super) fn has(&self, key: &str) -> bool {
+        self.entries.contains_key(key)
+    }
+
+    /// The name under which `key` counts for a listener: the most specific that the user set.
+    pub(super) fn scoped(&self, listener: &str, mechanism: Option<&str>, key: &str) -> String {
+        let names = [mechanism, None].map(|mechanism| scoped_name(listener, mechanism, key));
+        names.into_iter().find(|name| self.has(name)).unwrap_or_else(|| key.into())
+    }
+
+    /// Each key with a listener's prefix, and that listener.
+    pub(super) fn listener_keys(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.entries.keys().filter_map(|key| Some((&**key, scope_of(key)?.0)))
     }
 
     /// The first of `keys` that the user set, or else the last.
     pub(super) fn first_set<const N: usize>(&self, keys: [&'static str; N]) -> &'static str {
-        keys.into_iter().find(|key| self.entries.contains_key(key)).unwrap_or(keys[N - 1])
+        keys.into_iter().find(|key| self.has(key)).unwrap_or(keys[N - 1])
     }
 
     /// The user's value or the default. An empty one counts as none.
     pub(super) fn text(&self, key: &str) -> Option<&str> {
-        let default = || broker_key(key).expect("a known key").default.as_deref();
+        let default =
+            || broker_key(key).or_else(|| scoped_key(key)).expect("a known key").default.as_deref();
         self.entries
             .get(key)
             .map(|entry| entry.value.as_str())
@@ -87,11 +109,7 @@ impl Values {
     pub(super) fn invalid(&self, key: &str, cause: impl Display) -> ConfigError {
         ConfigError::Setting {
             origin: self.entries.get(key).map_or("by default", |entry| &entry.origin).to_owned(),
-            cause: BadSetting::Invalid {
-                key: key.to_owned(),
-                value: self.text(key).unwrap_or_default().to_owned(),
-                cause: cause.to_string(),
-            },
+            cause: BadSetting::invalid(key, self.text(key).unwrap_or_default(), cause),
         }
     }
 }

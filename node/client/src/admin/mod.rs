@@ -1,13 +1,16 @@
-//! Describes and changes a cluster, its topics, groups and settings.
+//! Describes and changes a cluster, its topics, groups, settings and users.
 //!
 //! A batch call returns one outcome for each item, in the order given. A change to a topic, a
 //! config or a partition is never sent twice: whether to retry is the caller's choice. Calls follow a
 //! coordinator for up to the request timeout, and a leader for up to the connect timeout.
 
+mod acls;
 mod configs;
 mod groups;
 mod partitions;
+mod quotas;
 mod topics;
+mod users;
 
 use std::collections::HashMap;
 use std::fmt::Display;

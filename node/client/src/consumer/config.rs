@@ -124,6 +124,7 @@ impl Config {
 
     /// Whether the settings agree with each other.
     pub fn check(&self) -> Result<(), ConfigError> {
+        self.options.check()?;
         let group = &self.group;
         let periods = [
             ("session.timeout.ms", group.session_timeout),

@@ -123,6 +123,7 @@ impl Config {
 
     /// Whether the settings agree with each other.
     pub fn check(&self) -> Result<(), ConfigError> {
+        self.options.check()?;
         check_durations(&[
             ("linger.ms", self.linger),
             ("max.block.ms", self.block_timeout),

@@ -19,8 +19,8 @@ pub(super) const PREFIXES: [&str; 10] = [
     "status.storage.",
 ];
 
-/// Ignoring one of these would leave open what the user meant to guard.
-pub(super) const GUARDS: [&str; 2] = ["rest.extension.classes", "admin.listeners"];
+/// Ignoring a key that begins so would leave open what the user meant to guard.
+pub(super) const GUARDS: [&str; 3] = ["admin.listeners", "sasl.", "ssl."];
 
 /// With their documentation, from which the manual's table is made.
 #[rustfmt::skip]
@@ -42,9 +42,12 @@ pub(super) fn keys() -> Vec<Key> {
         copies("status.storage.replication.factor"),
         int("offset.storage.partitions", -1, "Of a new topic.").default(25),
         int("status.storage.partitions", -1, "Of a new topic.").default(5),
-        list("listeners", "Where the REST API is served. Empty is nowhere, for a worker that runs alone.").default("http://:8083"),
+        list("listeners", "Where the REST API is served, with http or https. Empty is nowhere, for a worker that runs alone.").default("http://:8083"),
         text("rest.advertised.host.name", "Where other workers reach this one. With the port it is the worker's id, and must be unique."),
-        int("rest.advertised.port", 1, "By default that of the first listener.").within(1..=65_535),
+        text("rest.advertised.listener", "Whether workers call each other with http or https. By default http, if a listener has it."),
+        int("rest.advertised.port", 1, "By default that of the first listener with that scheme.").within(1..=65_535),
+        text("rest.basic.auth.file", "Makes the REST API ask for a password. The file has a USER: PASSWORD on each line."),
+        list("rest.extension.classes", "Only Kafka's BasicAuthSecurityRestExtension, beside rest.basic.auth.file."),
         list("access.control.allow.origin", "The web pages that may call the REST API, or *."),
         list("access.control.allow.methods", "The methods that they may use.").default("GET,POST,HEAD"),
         text("http.listener", "HOST:PORT for /healthz, /readyz, /status, /metrics and the drain."),
@@ -68,7 +71,7 @@ pub(super) fn keys() -> Vec<Key> {
         flag("topic.creation.enable", "Whether sources may create topics by their topic.creation keys."),
         flag("topic.tracking.enable", "Whether the topics that each connector uses are recorded."),
         flag("topic.tracking.allow.reset", "Whether that record may be reset."),
-        text("security.protocol", "There is no TLS and no SASL.").one_of(&["PLAINTEXT"]).default("PLAINTEXT"),
+        text("security.protocol", "Towards the brokers, with the ssl and sasl keys of any [client](security.md#clients).").default("PLAINTEXT"),
         text("client.id", "Names the worker's own clients to the brokers."),
         int("request.timeout.ms", 1, "Of those clients.").default(30_000),
         text("log.format", "How lines are written.").one_of(&["text", "json"]).default("text"),

@@ -2,6 +2,7 @@
 
 mod keys;
 mod providers;
+mod security;
 mod slips;
 
 use std::net::Ipv6Addr;
@@ -14,6 +15,7 @@ use millrace_client::{Bootstrap, Options};
 use millrace_data::config::{Parsed, Problems, Settings, items, under};
 use millrace_properties::Properties;
 pub(crate) use providers::{Providers, Resolved};
+use security::RestSecurity;
 use slips::Known;
 pub(crate) use slips::unread;
 
@@ -22,6 +24,7 @@ use crate::spec::{Clients, Converters, Policy, check_name};
 
 /// For the topics of a worker that is part of `standalone`.
 const EMBEDDED_GROUP: &str = "millrace-connect";
+const HTTPS: &str = "https://";
 
 /// Names every key that is wrong, and where it was given.
 #[derive(Debug, thiserror::Error)]
@@ -42,6 +45,7 @@ pub(crate) struct Listener {
     /// Empty for every address.
     pub(crate) host: String,
     pub(crate) port: u16,
+    pub(crate) has_tls: bool,
 }
 
 #[derive(Clone)]
@@ -50,7 +54,9 @@ pub struct Config {
     pub(crate) group: String,
     pub(crate) bootstrap: Bootstrap,
     pub(crate) options: Options,
+    /// The one that other workers are to use comes first.
     pub(crate) listeners: Vec<Listener>,
+    pub(crate) rest: RestSecurity,
     pub(crate) http: Option<Listener>,
     pub(crate) roots: Roots,
     pub(crate) providers: Providers,
@@ -109,9 +115,16 @@ impl Config {
             problems.absorb("", Listener::parse(text, scheme).ok_or_else(expected))
         };
         let listeners = values.list("listeners").into_iter();
-        let listeners = listeners.filter_map(|it| listen("listeners", it, "http://")).collect();
+        let scheme = |url: &str| {
+            if url.to_ascii_lowercase().starts_with("https") { HTTPS } else { "http://" }
+        };
+        let mut listeners =
+            Vec::from_iter(listeners.filter_map(|it| listen("listeners", it, scheme(it))));
         let http = values.get("http.listener").filter(|it| !it.is_empty());
         let http = http.and_then(|it| listen("http.listener", it, ""));
+        advertise(&values, &mut listeners, &mut problems);
+        let rest = problems.absorb("", RestSecurity::new(&values, &settings, &listeners));
+        let security = problems.absorb("", security::for_brokers(&settings)).unwrap_or_default();
         contradictions(&values, mode, &mut problems);
         if mode != Mode::Alone {
             check_topics(&values, &mut problems);
@@ -120,6 +133,7 @@ impl Config {
         let options = Options {
             client_id: values.get("client.id").unwrap_or("connect-worker").into(),
             request_timeout: millis(&values, "request.timeout.ms"),
+            security: security.clone(),
             ..Options::default()
         };
         let bootstrap = values.get("bootstrap.servers").and_then(|list| {
@@ -127,7 +141,7 @@ impl Config {
         });
         let policy = problems.absorb("", Policy::new(&values));
         problems.absorb("", Converters::new(&Settings::new(), &values, &settings));
-        problems.absorb("", Clients::check(&settings));
+        problems.absorb("", Clients::check(&settings, &security));
         problems.0.iter_mut().for_each(|it| it.message = secrets.hide(&it.message));
         let (Some(bootstrap), Some(policy)) = (bootstrap, policy) else { return Err(problems) };
         let group = if group.is_empty() { EMBEDDED_GROUP } else { group }.to_owned();
@@ -137,6 +151,7 @@ impl Config {
             bootstrap,
             options,
             listeners,
+            rest: rest.unwrap_or_default(),
             http,
             roots,
             providers,
@@ -212,9 +227,10 @@ fn screen(settings: &Settings, problems: &mut Problems) -> Vec<String> {
     let (known, mut ignored) = (Known::new(keys()), Vec::new());
     for (key, value) in settings {
         match known.nearest(key) {
+            _ if security::is_key(key) || key.starts_with(security::HTTPS_PREFIX) => {}
             Some(name) if name == key => {}
             Some(name) => problems.add(key, format!("there is no such key; the nearest is {name}")),
-            None if keys::GUARDS.contains(&key.as_str()) && !value.is_empty() => {
+            None if keys::GUARDS.iter().any(|it| key.starts_with(it)) && !value.is_empty() => {
                 problems.add(key, "it is not supported, and to ignore it would weaken security")
             }
             None if keys::PREFIXES.iter().any(|prefix| key.starts_with(prefix)) => {}
@@ -268,6 +284,19 @@ fn check_topics(values: &Parsed, problems: &mut Problems) {
     }
 }
 
+/// Puts the listener that other workers are to use first.
+fn advertise(values: &Parsed, listeners: &mut [Listener], problems: &mut Problems) {
+    const KEY: &str = "rest.advertised.listener";
+    let scheme = values.text(KEY).to_ascii_lowercase();
+    let is_wanted = |it: &Listener| it.has_tls == (scheme == "https");
+    listeners.sort_by_key(|it| !is_wanted(it));
+    match &*scheme {
+        "" => {}
+        "http" | "https" if listeners.first().is_some_and(is_wanted) => {}
+        _ => problems.add(KEY, "expected http or https, as one of the listeners has it"),
+    }
+}
+
 /// With a wrong one the worker would run, and no request could be forwarded to it.
 fn check_host(values: &Parsed, problems: &mut Problems) {
     const KEY: &str = "rest.advertised.host.name";
@@ -284,6 +313,6 @@ impl Listener {
         let (host, port) = address.trim_end_matches('/').rsplit_once(':')?;
         let host = host.trim_matches(['[', ']']).to_owned();
         let fits = given.eq_ignore_ascii_case(scheme) && !host.contains(['/', ' ']);
-        Some(Self { host, port: port.parse().ok().filter(|_| fits)? })
+        Some(Self { host, port: port.parse().ok().filter(|_| fits)?, has_tls: scheme == HTTPS })
     }
 }

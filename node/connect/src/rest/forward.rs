@@ -9,7 +9,7 @@ use axum::http::{HeaderValue, Method, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
-use millrace_http::{Answer, CallError, Server, escape};
+use millrace_http::{Answer, CallError, Pass, Server, escape};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::Shared;
@@ -109,12 +109,18 @@ async fn call(
     parts: &Parts,
     body: Bytes,
 ) -> Result<Answer, (String, bool)> {
-    let server: Server = other.parse().map_err(|error| (format!("{error}"), false))?;
+    let pass = Pass {
+        connector: worker.config.rest.connector.clone(),
+        authorization: parts.headers.get(header::AUTHORIZATION).cloned(),
+    };
+    let scheme = if pass.connector.is_some() { "https" } else { "http" };
+    let server: Server =
+        format!("{scheme}://{other}").parse().map_err(|error| (format!("{error}"), false))?;
     let path =
         format!("{}?forward=false&{}", parts.uri.path(), parts.uri.query().unwrap_or_default());
     let gone = worker.until(|board, _, _| board.misses(other).then_some(()));
     tokio::select! {
-        answer = server.call(parts.method.clone(), &path, body, REQUEST_TIMEOUT) => {
+        answer = server.call_as(&pass, parts.method.clone(), &path, body, REQUEST_TIMEOUT) => {
             answer.map_err(|error| (error.to_string(), !matches!(error, CallError::Connect(..))))
         }
         // One that leaves on purpose still answers what it has begun.

@@ -51,7 +51,7 @@ pub(super) async fn guard(State(worker): Shared, mut request: Request, next: Nex
         let allowances = [
             (header::ACCESS_CONTROL_ALLOW_ORIGIN, origin),
             (header::ACCESS_CONTROL_ALLOW_METHODS, methods.join(",")),
-            (header::ACCESS_CONTROL_ALLOW_HEADERS, "content-type".into()),
+            (header::ACCESS_CONTROL_ALLOW_HEADERS, "authorization,content-type".into()),
             (header::VARY, "origin".into()),
         ];
         let fit =

@@ -5,6 +5,7 @@ mod connectors;
 mod control;
 mod forward;
 mod guard;
+mod login;
 mod offsets;
 mod plugins;
 mod request;
@@ -65,14 +66,18 @@ pub(crate) fn routes(worker: Arc<Worker>) -> Router {
     Router::new()
         .fallback_service(inner)
         .layer(from_fn_with_state(worker.clone(), forward::forward))
+        .layer(from_fn_with_state(worker.clone(), login::check))
         .layer(from_fn_with_state(worker, guard::guard))
 }
 
 /// Creates a connector, or gives the one that has its name this config.
 pub(crate) async fn apply(mut api: Router, definition: Definition) -> Result<(), String> {
     let mut call = async |method, path: String, body: serde_json::Value| {
-        let request =
-            Request::builder().method(method).uri(path).body(Body::from(body.to_string()));
+        let request = Request::builder()
+            .method(method)
+            .uri(path)
+            .extension(login::Own)
+            .body(Body::from(body.to_string()));
         let Ok(response) = api.call(request.map_err(|error| error.to_string())?).await;
         let (head, body) = response.into_parts();
         let body = to_bytes(body, usize::MAX).await.map_err(|error| error.to_string())?;

@@ -46,7 +46,7 @@ fn hidden(spec: &Spec) -> impl Fn(Refusal) -> Refusal {
 }
 
 fn admin(worker: &Worker, spec: &Spec) -> Admin {
-    spec.clients.admin(spec.clients.reads_from(&worker.config))
+    spec.clients.admin_of_consumer(&worker.config)
 }
 
 pub(super) async fn read(State(worker): Shared, Names(name, _): Names) -> Reply {

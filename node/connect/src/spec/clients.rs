@@ -2,12 +2,15 @@
 
 use std::time::Duration;
 
-use millrace_client::{Admin, Bootstrap, ConfigError, Options, Place, consumer, producer};
-use millrace_data::config::{Parsed, Problems, Settings, names, under};
+use millrace_client::{
+    Admin, Bootstrap, ClientSecurity, ConfigError, Options, Place, consumer, producer,
+};
+use millrace_data::config::{Parsed, Problems, Settings, items, names, under};
 
-use crate::Config;
+use crate::{Config, Roots};
 
 const KINDS: [&str; 3] = ["producer", "consumer", "admin"];
+const SERVERS: &str = "bootstrap.servers";
 const BUFFER_BYTES: usize = 4 << 20;
 const PUT_RECORDS: usize = 500;
 
@@ -44,6 +47,15 @@ impl Policy {
         };
         Ok(Self(Some(allowed.into_iter().map(String::from).collect())))
     }
+
+    fn permit(&self, key: &str, value: &str, roots: &Roots) -> Result<(), String> {
+        if self.0.as_ref().is_some_and(|allowed| !allowed.iter().any(|it| it == key)) {
+            return Err("the worker's connector.client.config.override.policy forbids it".into());
+        } else if key.ends_with(".location") && !value.is_empty() {
+            roots.resolve(value.as_ref()).map_err(|it| it.to_string())?;
+        }
+        Ok(())
+    }
 }
 
 #[derive(Clone)]
@@ -51,6 +63,8 @@ pub(crate) struct Clients {
     pub(crate) producer: producer::Config,
     pub(crate) consumer: consumer::Config,
     admin: Options,
+    /// Whether the admin client has servers or security of its own.
+    is_admin_apart: bool,
     /// Of each kind, where it is not the worker's.
     servers: [Option<Bootstrap>; 3],
     /// `max.poll.records`
@@ -68,59 +82,96 @@ impl Default for Clients {
         consumer.group.session_timeout = Duration::from_secs(10);
         consumer.group.heartbeat_interval = Duration::from_millis(250);
         let (admin, servers) = Default::default();
-        Self { producer, consumer, admin, servers, put_records_max: PUT_RECORDS }
+        Self {
+            producer,
+            consumer,
+            admin,
+            is_admin_apart: false,
+            servers,
+            put_records_max: PUT_RECORDS,
+        }
     }
 }
 
 impl Clients {
-    /// With the worker's settings.
-    pub(crate) fn check(worker: &Settings) -> Result<Self, Problems> {
-        Self::default().with(worker, ".", &Policy(None))
+    /// With the worker's settings, and the security of its own clients.
+    pub(crate) fn check(worker: &Settings, own: &ClientSecurity) -> Result<Self, Problems> {
+        Self::build(worker, own, &Settings::new(), &Policy(None), &Roots::default())
     }
 
     pub(crate) fn new(worker: &Config, connector: &Settings) -> Result<Self, Problems> {
-        Self::check(&worker.settings)?.with(connector, ".override.", &worker.policy)
+        Self::build(
+            &worker.settings,
+            &worker.options.security,
+            connector,
+            &worker.policy,
+            &worker.roots,
+        )
     }
 
-    fn with(mut self, settings: &Settings, infix: &str, policy: &Policy) -> Result<Self, Problems> {
-        let mut problems = Problems::default();
+    fn build(
+        worker: &Settings,
+        own: &ClientSecurity,
+        connector: &Settings,
+        policy: &Policy,
+        roots: &Roots,
+    ) -> Result<Self, Problems> {
+        let (mut clients, mut problems) = (Self::default(), Problems::default());
+        let home = worker.get(SERVERS).map(|list| items(list).collect::<Vec<_>>());
         for (nth, kind) in KINDS.into_iter().enumerate() {
-            let prefix = format!("{kind}{infix}");
-            let before = problems.0.len();
-            for (key, value) in under(settings, &prefix) {
-                let outcome = match &policy.0 {
-                    Some(allowed) if !allowed.contains(&key) => {
-                        Err("the worker's connector.client.config.override.policy forbids it"
-                            .into())
-                    }
-                    _ => self.set(nth, &key, value.trim()),
-                };
-                problems.absorb(&prefix, outcome.map_err(|it| Problems::of(&key, it)));
+            let prefixes = [format!("{kind}."), format!("{kind}.override.")];
+            let (usual, overrides) = (under(worker, &prefixes[0]), under(connector, &prefixes[1]));
+            // The worker's own password must not go to whatever servers a connector names.
+            let servers = overrides.get(SERVERS).or(usual.get(SERVERS));
+            let follows_away = kind == "admin" && clients.servers.iter().any(Option::is_some);
+            if servers.map_or(!follows_away, |list| Some(items(list).collect()) == home) {
+                clients.options_mut(nth).security = own.clone();
             }
-            let whole = match kind {
-                "producer" => self.producer.check(),
-                "consumer" => self.consumer.check(),
-                _ => Ok(()),
-            };
+            let before = problems.0.len();
+            for (key, value) in &usual {
+                let outcome = clients.set(nth, key, value.trim());
+                problems.absorb(&prefixes[0], outcome.map_err(|it| Problems::of(key, it)));
+            }
+            for (key, value) in &overrides {
+                let outcome = policy
+                    .permit(key, value.trim(), roots)
+                    .and_then(|()| clients.set(nth, key, value.trim()));
+                problems.absorb(&prefixes[1], outcome.map_err(|it| Problems::of(key, it)));
+            }
             if problems.0.len() == before {
-                problems.absorb(&prefix, whole.map_err(|it| Problems::of(&it.key, it.problem)));
+                let whole = match kind {
+                    "producer" => clients.producer.check(),
+                    "consumer" => clients.consumer.check(),
+                    _ => clients.admin.check(),
+                };
+                let prefix = &prefixes[usize::from(!overrides.is_empty())];
+                problems.absorb(prefix, whole.map_err(|it| Problems::of(&it.key, it.problem)));
+            }
+            if kind == "admin" {
+                let is_own = |key: &String| key == SERVERS || ClientSecurity::has_key(key);
+                clients.is_admin_apart = usual.keys().chain(overrides.keys()).any(is_own);
             }
         }
         // The worker commits, once the sink has flushed.
-        self.consumer.auto_commit = false;
-        self.producer.buffer_bytes =
-            self.producer.buffer_bytes.max(self.producer.request_bytes_max * 2);
-        problems.or(self)
+        clients.consumer.auto_commit = false;
+        clients.producer.buffer_bytes =
+            clients.producer.buffer_bytes.max(clients.producer.request_bytes_max * 2);
+        problems.or(clients)
+    }
+
+    fn options_mut(&mut self, nth: usize) -> &mut Options {
+        [&mut self.producer.options, &mut self.consumer.options, &mut self.admin]
+            .into_iter()
+            .nth(nth)
+            .expect("there is one of each kind")
     }
 
     fn set(&mut self, nth: usize, key: &str, value: &str) -> Result<(), String> {
         let outcome: Result<(), ConfigError> = match (KINDS[nth], key) {
-            (_, "bootstrap.servers") => {
+            (_, SERVERS) => {
                 self.servers[nth] = Some(value.parse().map_err(|it| format!("{it}"))?);
                 Ok(())
             }
-            (_, "security.protocol") if value.eq_ignore_ascii_case("PLAINTEXT") => Ok(()),
-            (_, "security.protocol") => return Err("there is no TLS and no SASL".into()),
             // As in Kafka, the worker chooses it.
             ("producer", "transactional.id") => Ok(()),
             ("consumer", "max.poll.records") => {
@@ -150,8 +201,20 @@ impl Clients {
         self.servers[1].as_ref().unwrap_or(&worker.bootstrap).clone()
     }
 
-    /// For the cluster of the client that it helps, unless it has servers of its own.
-    pub(crate) fn admin(&self, beside: Bootstrap) -> Admin {
-        Admin::new(self.servers[2].clone().unwrap_or(beside), self.admin.clone())
+    pub(crate) fn admin_of_producer(&self, worker: &Config) -> Admin {
+        self.admin(self.writes_to(worker), &self.producer.options)
+    }
+
+    pub(crate) fn admin_of_consumer(&self, worker: &Config) -> Admin {
+        self.admin(self.reads_from(worker), &self.consumer.options)
+    }
+
+    /// It goes where the client that it helps goes, and as the same user, unless it has keys of its own.
+    fn admin(&self, servers: Bootstrap, helped: &Options) -> Admin {
+        let security = if self.is_admin_apart { &self.admin } else { helped }.security.clone();
+        Admin::new(
+            self.servers[2].clone().unwrap_or(servers),
+            Options { security, ..self.admin.clone() },
+        )
     }
 }

@@ -32,7 +32,7 @@ impl<'a> DeadLetters<'a> {
             replication_factor,
             ..NewTopic::default()
         };
-        ensure(&clients.admin(servers.clone()), &wanted).await?;
+        ensure(&clients.admin_of_producer(&job.worker.config), &wanted).await?;
         Ok(Some(Self { job, topic, producer: Producer::new(servers, clients.producer.clone())? }))
     }
 

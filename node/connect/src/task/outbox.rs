@@ -78,8 +78,8 @@ impl<'a> Outbox<'a> {
         Ok(Self {
             job,
             ledger: Ledger::new(worker, spec),
-            producer: Producer::new(servers.clone(), config)?,
-            admin: spec.clients.admin(servers),
+            producer: Producer::new(servers, config)?,
+            admin: spec.clients.admin_of_producer(&worker.config),
             chain: Chain::new(&spec.settings)?,
             converters: Converters::new(
                 &spec.settings,

@@ -21,7 +21,7 @@ const LEAVE_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub(super) async fn run(job: &Job, line: &Line) -> Result<(), End> {
     let clients = &job.spec.clients;
-    let admin = clients.admin(clients.reads_from(&job.worker.config));
+    let admin = clients.admin_of_consumer(&job.worker.config);
     let start = async { Ok((topics(job, &admin).await?, Inbox::start(job).await?)) };
     let Some((mut topics, mut inbox)) = line.unless_stopped(start).await? else { return Ok(()) };
     line.has_started();

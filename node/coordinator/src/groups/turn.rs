@@ -1,9 +1,11 @@
 //! What one operation on the groups is given, and what it leaves to be done.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use fastrand::Rng;
 use millrace_metadata::Image;
+use millrace_metadata::access::Subject;
 use millrace_wire::messages::join_group::JoinGroupResponse;
 use millrace_wire::messages::sync_group::SyncGroupResponse;
 use millrace_wire::{ErrorCode, Str, Uuid};
@@ -20,6 +22,7 @@ pub struct Caller {
     pub connection: Connection,
     /// Of the request.
     pub version: i16,
+    pub subject: Arc<Subject>,
 }
 
 /// Stands for a request that may have to wait for other members.

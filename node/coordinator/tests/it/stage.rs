@@ -99,6 +99,7 @@ impl Stage {
 
     pub(crate) fn caller(&self, name: &str, version: i16) -> Caller {
         Caller {
+            subject: Default::default(),
             client_id: name.into(),
             version,
             connection: Connection(self.connection),

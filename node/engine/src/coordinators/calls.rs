@@ -11,11 +11,11 @@ use futures_util::future::join_all;
 use millrace_coordinator::transactions::{Place, Producer};
 use millrace_metadata::{Address, PartitionId};
 use millrace_quorum::{Peer, answer_calls};
+use millrace_security::Detached;
 use millrace_wire::batch::{Marker, Stamp};
 use millrace_wire::{BrokerId, ErrorCode, Offset, Uuid};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
-use tokio::net::TcpStream;
 use tokio::time::timeout;
 
 use super::{markers, transactions};
@@ -90,8 +90,8 @@ pub(super) async fn call(shared: &Arc<Shared>, broker: BrokerId, call: Call) -> 
     }
 }
 
-pub(crate) async fn serve(shared: Arc<Shared>, stream: std::net::TcpStream) -> io::Result<()> {
-    answer_calls(TcpStream::from_std(stream)?, |call| answer(shared.clone(), call)).await
+pub(crate) async fn serve(shared: Arc<Shared>, stream: Detached) -> io::Result<()> {
+    answer_calls(stream.attach()?, |call| answer(shared.clone(), call)).await
 }
 
 async fn answer(shared: Arc<Shared>, call: Call) -> Answer {

@@ -13,9 +13,8 @@ use foldhash::HashMap;
 use millrace_log::ColdRead;
 use millrace_metadata::PartitionId;
 use millrace_replica::{Answer, Follow, Push};
+use millrace_security::{Detached, Reader as ReadHalf, Writer};
 use millrace_wire::{BrokerId, FileRange};
-use tokio::net::TcpStream;
-use tokio::net::tcp::ReadHalf;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::{MissedTickBehavior, interval, sleep};
 
@@ -54,12 +53,8 @@ impl Drop for Downstream<'_> {
     }
 }
 
-pub(super) async fn serve(
-    shared: &Shared,
-    follower: BrokerId,
-    stream: std::net::TcpStream,
-) -> io::Result<()> {
-    let mut stream = TcpStream::from_std(stream)?;
+pub(super) async fn serve(shared: &Shared, follower: BrokerId, stream: Detached) -> io::Result<()> {
+    let mut stream = stream.attach()?;
     let (reader, writer) = stream.split();
     let (prepared, aside) = mpsc::channel(1);
     let outbox = Arc::new(Outbox::new(follower));
@@ -68,7 +63,7 @@ pub(super) async fn serve(
     tokio::select! {
         biased;
         ended = link.listen(reader) => ended,
-        ended = link.push(writer.as_ref(), aside) => ended,
+        ended = link.push(&writer, aside) => ended,
         ended = link.read_cold() => ended,
         ended = link.pace() => ended,
         ended = frame::silence(&link.outbox.heard, shared.host.settings.session_timeout) => ended,
@@ -92,7 +87,7 @@ impl Outgoing {
         self.bytes += bytes;
     }
 
-    async fn send(&mut self, socket: &TcpStream, patience: Duration) -> io::Result<()> {
+    async fn send(&mut self, socket: &Writer<'_>, patience: Duration) -> io::Result<()> {
         frame::write(socket, &self.messages, std::mem::take(&mut self.records), patience).await?;
         self.messages.clear();
         self.stint.spend(std::mem::take(&mut self.bytes)).await;
@@ -154,7 +149,7 @@ impl Downstream<'_> {
         true
     }
 
-    async fn push(&self, socket: &TcpStream, mut aside: mpsc::Receiver<Aside>) -> io::Result<()> {
+    async fn push(&self, socket: &Writer<'_>, mut aside: mpsc::Receiver<Aside>) -> io::Result<()> {
         let settings = &self.shared.host.settings;
         let patience = settings.session_timeout;
         let mut signs_of_life = interval(settings.heartbeat_interval);

@@ -9,12 +9,11 @@ use std::time::{Duration, Instant};
 use bytes::{Buf, BufMut, Bytes, BytesMut};
 use millrace_metadata::PartitionId;
 use millrace_replica::{Ack, Correction, Follow, Push};
+use millrace_security::{Reader as ReadHalf, Writer};
 use millrace_wire::{Chunk, FileRange, LeaderEpoch};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio::io::AsyncReadExt;
-use tokio::net::TcpStream;
-use tokio::net::tcp::ReadHalf;
 
 use crate::clock::Moment;
 use crate::transmit;
@@ -42,7 +41,7 @@ pub(super) enum ToFollower {
 }
 
 pub(super) async fn write(
-    socket: &TcpStream,
+    socket: &Writer<'_>,
     messages: &[impl Serialize],
     records: Vec<FileRange>,
     patience: Duration,
@@ -57,7 +56,7 @@ pub(super) async fn write(
     }
     let chunks =
         [Chunk::Bytes(head.into())].into_iter().chain(records.into_iter().map(Chunk::File));
-    transmit(socket, chunks, patience).await
+    transmit(socket, chunks, || tokio::time::sleep(patience)).await
 }
 
 pub(super) struct Reader<'a> {

@@ -6,10 +6,9 @@ use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
 use millrace_metadata::PartitionId;
+use millrace_security::{Reader as ReadHalf, Writer};
 use millrace_wire::{BrokerId, LeaderEpoch};
 use parking_lot::Mutex;
-use tokio::net::TcpStream;
-use tokio::net::tcp::ReadHalf;
 use tokio::sync::Notify;
 use tokio::time::{MissedTickBehavior, interval, sleep};
 
@@ -93,7 +92,7 @@ async fn connect_and_copy(shared: &Arc<Shared>, upstream: &Arc<Upstream>) -> io:
     tokio::select! {
         biased;
         ended = copy(shared, upstream, reader, &heard) => ended,
-        ended = reply(shared, upstream, writer.as_ref()) => ended,
+        ended = reply(shared, upstream, &writer) => ended,
         ended = frame::silence(&heard, shared.host.settings.session_timeout) => ended,
     }
 }
@@ -158,7 +157,7 @@ fn refuse(shared: &Shared, leader: BrokerId, partition: Arc<Partition>, cause: &
     }
 }
 
-async fn reply(shared: &Shared, upstream: &Arc<Upstream>, socket: &TcpStream) -> io::Result<()> {
+async fn reply(shared: &Shared, upstream: &Arc<Upstream>, socket: &Writer<'_>) -> io::Result<()> {
     let settings = &shared.host.settings;
     let mut signs_of_life = interval(settings.heartbeat_interval);
     signs_of_life.set_missed_tick_behavior(MissedTickBehavior::Delay);

@@ -2,12 +2,13 @@
 
 use millrace_metadata::controller::{AlterConfigs, ConfigChange, ConfigEdit};
 use millrace_wire::Str;
+use millrace_wire::access::Operation;
 use millrace_wire::messages::{alter_configs as whole, incremental_alter_configs as partial};
 
 use super::controller::{DEFAULT_TIMEOUT_MS, each, once_each};
 use super::describe_configs::target;
 use crate::codes::Failure;
-use crate::server::Context;
+use crate::context::Context;
 
 const SET: i8 = 0;
 const DELETE: i8 = 1;
@@ -55,7 +56,12 @@ async fn alter(
         once_each(resources, |resource| (resource.resource_type, resource.resource_name.clone()));
     let change = |resource: &partial::RequestResource| {
         Ok(ConfigChange {
-            target: target(resource.resource_type, &resource.resource_name)?,
+            target: target(
+                context,
+                Operation::AlterConfigs,
+                resource.resource_type,
+                &resource.resource_name,
+            )?,
             replace,
             edits: resource.configs.iter().map(parse_edit).collect::<Result<_, _>>()?,
         })

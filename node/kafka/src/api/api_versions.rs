@@ -6,7 +6,7 @@ use millrace_wire::messages::api_versions::{
 use millrace_wire::{ApiKey, ErrorCode, Output, RequestHeader, Str, encode_response};
 
 use crate::connection::Close;
-use crate::server::Context;
+use crate::context::Context;
 
 /// Clients read from these that they may use KIP-848 and KIP-890. Neither can be turned off.
 const FEATURES: [(&str, i16); 2] = [("group.version", 1), ("transaction.version", 2)];

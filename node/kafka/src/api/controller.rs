@@ -8,7 +8,7 @@ use millrace_metadata::controller::{Operation, Outcome};
 use millrace_wire::ErrorCode;
 
 use crate::codes::Failure;
-use crate::server::Context;
+use crate::context::Context;
 
 /// Some clients send a timeout of 0 and mean "do not wait for the brokers".
 const WAIT_MIN: Duration = Duration::from_secs(2);

@@ -1,6 +1,7 @@
 //! CreatePartitions.
 
 use millrace_metadata::controller::{CreatePartitions, Growth};
+use millrace_wire::access::Operation::Alter;
 use millrace_wire::messages::create_partitions::{
     CreatePartitionsRequest, CreatePartitionsResponse, RequestTopic, ResponseTopic,
 };
@@ -8,7 +9,7 @@ use millrace_wire::messages::create_partitions::{
 use super::controller::{each, once_each};
 use super::create_topics::brokers;
 use crate::codes::Failure;
-use crate::server::Context;
+use crate::context::{Context, Resource};
 
 pub(super) async fn answer(
     context: &Context,
@@ -24,8 +25,12 @@ pub(super) async fn answer(
             .as_ref()
             .map(|all| all.iter().map(|one| brokers(&one.broker_ids)).collect()),
     };
-    let items =
-        topics.iter().map(|(topic, single)| single.clone().map(|()| growth(topic))).collect();
+    let item = |(topic, single): &(RequestTopic, Result<(), Failure>)| {
+        single.clone()?;
+        context.demand(Alter, Resource::Topic(&topic.name))?;
+        Ok(growth(topic))
+    };
+    let items = topics.iter().map(item).collect();
     let validate_only = request.validate_only;
     let results = each(context, items, request.timeout_ms, |topics| CreatePartitions {
         topics,

@@ -1,7 +1,8 @@
 //! CreateTopics.
 
-use millrace_metadata::config::{Layers, TOPIC_KEYS};
+use millrace_metadata::config::{Layers, shown_keys};
 use millrace_metadata::controller::{CreateTopics, Created, Layout, NewTopic};
+use millrace_wire::access::Operation::{Create, DescribeConfigs};
 use millrace_wire::messages::create_topics::{
     CreateTopicsRequest, CreateTopicsResponse, RequestTopic, ResponseConfig, ResponseTopic,
 };
@@ -10,7 +11,7 @@ use millrace_wire::{BrokerId, ErrorCode, Str, Uuid};
 use super::controller::{each, once_each};
 use super::describe_configs::source_code;
 use crate::codes::Failure;
-use crate::server::Context;
+use crate::context::{Context, Resource};
 
 pub(super) async fn answer(
     context: &Context,
@@ -19,8 +20,10 @@ pub(super) async fn answer(
 ) -> CreateTopicsResponse {
     let topics = once_each(request.topics, |topic| topic.name.clone());
     let names: Vec<_> = topics.iter().map(|(topic, _)| topic.name.clone()).collect();
-    let topics =
-        topics.into_iter().map(|(topic, single)| single.and_then(|()| new_topic(topic))).collect();
+    let topics = topics
+        .into_iter()
+        .map(|(topic, single)| single.and_then(|()| new_topic(context, topic)))
+        .collect();
     let validate_only = request.validate_only;
     let results =
         each(context, topics, request.timeout_ms, |topics| CreateTopics { topics, validate_only })
@@ -29,6 +32,13 @@ pub(super) async fn answer(
     let view = context.engine.view();
     let layers = context.engine.config_layers(view.image());
     let topics = names.into_iter().zip(results).map(|(name, result)| match result {
+        Ok(created) if !context.may(DescribeConfigs, Resource::Topic(&name)) => ResponseTopic {
+            name,
+            topic_id: created.id,
+            error_message: None,
+            topic_config_error_code: ErrorCode::TOPIC_AUTHORIZATION_FAILED,
+            ..Default::default()
+        },
         Ok(created) => describe(name, &created, layers),
         Err(Failure { code, message }) => {
             ResponseTopic { name, error_code: code, error_message: message, ..Default::default() }
@@ -37,7 +47,8 @@ pub(super) async fn answer(
     CreateTopicsResponse { topics: topics.collect(), ..Default::default() }
 }
 
-fn new_topic(mut topic: RequestTopic) -> Result<NewTopic, Failure> {
+fn new_topic(context: &Context, mut topic: RequestTopic) -> Result<NewTopic, Failure> {
+    context.demand_of_topic_or_cluster(Create, &topic.name)?;
     let partitions = Some(topic.num_partitions).filter(|&count| count != -1);
     let replicas = Some(topic.replication_factor).filter(|&count| count != -1);
     let layout = if topic.assignments.is_empty() {
@@ -78,7 +89,7 @@ pub(super) fn brokers(ids: &[i32]) -> Vec<BrokerId> {
 }
 
 fn describe(name: Str, created: &Created, layers: Layers<'_>) -> ResponseTopic {
-    let configs = TOPIC_KEYS.iter().map(|key| {
+    let configs = shown_keys(&created.configs).map(|key| {
         let (value, source) = layers.effective(key, &created.configs);
         ResponseConfig {
             name: Str::from_static(key.name),

@@ -1,5 +1,6 @@
 //! DeleteRecords: moves the start of partitions forward.
 
+use millrace_wire::access::Operation::Delete;
 use millrace_wire::messages::delete_records::{
     DeleteRecordsRequest, DeleteRecordsResponse, ResponsePartition, ResponseTopic,
 };
@@ -7,7 +8,7 @@ use millrace_wire::{ErrorCode, Offset};
 use tokio::time::{Instant, timeout_at};
 
 use super::controller::patience;
-use crate::server::Context;
+use crate::context::{Context, Resource};
 use crate::{codes, lookup};
 
 /// Stands for the high watermark.
@@ -22,9 +23,11 @@ pub(super) async fn answer(
     let deadline = Instant::now() + patience(request.timeout_ms);
     let mut response = DeleteRecordsResponse::default();
     for topic in request.topics {
-        let mut partitions = Vec::new();
+        let (permit, mut partitions) =
+            (context.demand(Delete, Resource::Topic(&topic.name)), Vec::new());
         for asked in topic.partitions {
             let deleted = async {
+                permit?;
                 let replica = lookup::named_replica(&view, &topic.name, asked.partition_index)?;
                 let before = (asked.offset != ALL).then_some(Offset(asked.offset));
                 let deleted = timeout_at(deadline, replica.delete_records(before)).await;

@@ -1,14 +1,16 @@
 //! DeleteTopics.
 
+use millrace_metadata::Image;
 use millrace_metadata::controller::{DeleteTopics, TopicRef};
-use millrace_wire::Uuid;
+use millrace_wire::access::Operation::{Delete, Describe};
 use millrace_wire::messages::delete_topics::{
     DeleteTopicsRequest, DeleteTopicsResponse, RequestTopic, ResponseTopic,
 };
+use millrace_wire::{ErrorCode, Uuid};
 
 use super::controller::{each, once_each};
 use crate::codes::Failure;
-use crate::server::Context;
+use crate::context::{Context, Resource};
 
 pub(super) async fn answer(
     context: &Context,
@@ -23,11 +25,8 @@ pub(super) async fn answer(
             .map(|name| RequestTopic { name: Some(name), topic_id: Uuid::ZERO }),
     );
     let topics = once_each(topics, |topic| (topic.name.clone(), topic.topic_id));
-    let reference = |topic: &RequestTopic| match (&topic.name, topic.topic_id) {
-        (Some(name), Uuid::ZERO) => Ok(TopicRef::Name(name.to_string())),
-        (None, id) if id != Uuid::ZERO => Ok(TopicRef::Id(id)),
-        _ => Err(Failure::invalid("give either a topic's name or its id")),
-    };
+    let view = context.engine.view();
+    let reference = |topic: &RequestTopic| reference(context, view.image(), topic);
     let items = topics
         .iter()
         .map(|(topic, single)| single.clone().and_then(|()| reference(topic)))
@@ -45,4 +44,25 @@ pub(super) async fn answer(
         },
     });
     DeleteTopicsResponse { responses: responses.collect(), ..Default::default() }
+}
+
+fn reference(context: &Context, image: &Image, topic: &RequestTopic) -> Result<TopicRef, Failure> {
+    let (reference, name) = match (&topic.name, topic.topic_id) {
+        (Some(name), Uuid::ZERO) => (TopicRef::Name(name.to_string()), &**name),
+        (None, Uuid::ZERO) | (Some(_), _) => {
+            return Err(Failure::invalid("give either a topic's name or its id"));
+        }
+        (None, id) if context.may(Delete, Resource::Cluster) => return Ok(TopicRef::Id(id)),
+        (None, id) => {
+            (TopicRef::Id(id), &*image.topic(id).ok_or(ErrorCode::UNKNOWN_TOPIC_ID)?.name)
+        }
+    };
+    match context.demand_of_topic_or_cluster(Delete, name) {
+        Err(_)
+            if image.topic_id(name).is_none() && context.may(Describe, Resource::Topic(name)) =>
+        {
+            Err(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION.into())
+        }
+        permit => Ok(permit.map(|()| reference)?),
+    }
 }

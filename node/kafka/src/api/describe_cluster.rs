@@ -2,15 +2,14 @@
 
 use millrace_metadata::Image;
 use millrace_wire::ErrorCode;
+use millrace_wire::access::Operation::Describe;
 use millrace_wire::messages::describe_cluster::{
     Broker, DescribeClusterRequest, DescribeClusterResponse,
 };
 
+use crate::context::{Context, Resource};
 use crate::lookup;
-use crate::server::Context;
 
-/// Kafka's bits for every operation on a cluster, from Create to IdempotentWrite.
-pub(super) const CLUSTER_OPERATIONS: i32 = 0b1_1111_1010_0000;
 const BROKER_ENDPOINTS: i8 = 1;
 const CONTROLLER_ENDPOINTS: i8 = 2;
 
@@ -20,6 +19,11 @@ pub(super) fn controller_id(context: &Context, image: &Image) -> i32 {
     let listed =
         controller.filter(|&id| image.broker(id).is_some_and(|broker| !broker.is_fenced()));
     listed.unwrap_or(context.engine.id()).0
+}
+
+pub(super) fn cluster_operations(context: &Context, is_wanted: bool) -> i32 {
+    let is_hidden = is_wanted && !context.may(Describe, Resource::Cluster);
+    if is_hidden { 0 } else { context.operations(is_wanted, Resource::Cluster) }
 }
 
 pub(super) async fn answer(
@@ -54,11 +58,10 @@ pub(super) async fn answer(
             .filter(|node| request.include_fenced_brokers || !node.fenced)
             .map(broker)
             .collect(),
-        cluster_authorized_operations: if request.include_cluster_authorized_operations {
-            CLUSTER_OPERATIONS
-        } else {
-            i32::MIN
-        },
+        cluster_authorized_operations: cluster_operations(
+            context,
+            request.include_cluster_authorized_operations,
+        ),
         ..Default::default()
     }
 }

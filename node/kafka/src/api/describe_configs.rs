@@ -1,10 +1,11 @@
 //! DescribeConfigs: every key of a topic, broker or group, with its value and where that comes from.
 
 use millrace_metadata::config::{
-    GROUP_KEYS, Kind, Source, TOPIC_KEYS, Value, broker_key, broker_keys,
+    GROUP_KEYS, Kind, Source, Value, broker_key, broker_keys, shown_keys,
 };
 use millrace_metadata::controller::ConfigTarget;
 use millrace_metadata::{Image, topic_name};
+use millrace_wire::access::Operation;
 use millrace_wire::messages::describe_configs::{
     Config, DescribeConfigsRequest, DescribeConfigsResponse, ResponseResource, Synonym,
 };
@@ -12,7 +13,7 @@ use millrace_wire::{BrokerId, ErrorCode, Str};
 
 use super::controller::once_each;
 use crate::codes::Failure;
-use crate::server::Context;
+use crate::context::{Context, Resource};
 
 pub(super) const TOPIC: i8 = 2;
 pub(super) const BROKER: i8 = 4;
@@ -37,10 +38,23 @@ fn type_code(kind: Kind) -> i8 {
         Kind::Long(_) => 5,
         Kind::Ratio => 6,
         Kind::List | Kind::ListOf(_) | Kind::Replicas => 7,
+        Kind::Secret => 9,
     }
 }
 
-pub(super) fn target(resource_type: i8, name: &str) -> Result<ConfigTarget, Failure> {
+/// What a request names, if the client may do `operation` with it.
+pub(super) fn target(
+    context: &Context,
+    operation: Operation,
+    resource_type: i8,
+    name: &str,
+) -> Result<ConfigTarget, Failure> {
+    let resource = match resource_type {
+        TOPIC => Resource::Topic(name),
+        GROUP => Resource::Group(name),
+        _ => Resource::Cluster,
+    };
+    context.demand(operation, resource)?;
     match resource_type {
         TOPIC => Ok(ConfigTarget::Topic(name.into())),
         BROKER if name.is_empty() => Ok(ConfigTarget::Cluster),
@@ -64,8 +78,13 @@ pub(super) async fn answer(
     });
     let results = resources.into_iter().map(|(resource, _)| {
         let mut configs = Vec::new();
-        let described = target(resource.resource_type, &resource.resource_name)
-            .and_then(|target| describe(context, view.image(), target));
+        let described = target(
+            context,
+            Operation::DescribeConfigs,
+            resource.resource_type,
+            &resource.resource_name,
+        )
+        .and_then(|target| describe(context, view.image(), target));
         let failure = Failure::of(described.map(|all| configs = all));
         if let Some(keys) = resource.configuration_keys.filter(|keys| !keys.is_empty()) {
             configs.retain(|config| keys.contains(&config.name));
@@ -103,7 +122,7 @@ fn describe(
                     format!("there is no topic '{name}'"),
                 )
             })?;
-            let configs = TOPIC_KEYS.iter().map(|key| {
+            let configs = shown_keys(&topic.configs).map(|key| {
                 let values = layers.of_topic(key, &topic.configs);
                 let (value, source) = layers.effective(key, &topic.configs);
                 Config {
@@ -154,7 +173,7 @@ fn config<'a>(
 ) -> Config {
     let synonym = |value: Value<'_>| Synonym {
         name: Str::from_static(value.name),
-        value: Some(value.text.into()),
+        value: (kind != Kind::Secret).then(|| value.text.into()),
         source: source_code(value.source),
     };
     let synonyms: Vec<_> = values.map(synonym).collect();
@@ -163,6 +182,7 @@ fn config<'a>(
         value: synonyms.first().and_then(|first| first.value.clone()),
         config_source: synonyms.first().map_or(source_code(Source::Default), |first| first.source),
         synonyms,
+        is_sensitive: kind == Kind::Secret,
         config_type: type_code(kind),
         documentation: Some(Str::from_static(doc)),
         ..Default::default()

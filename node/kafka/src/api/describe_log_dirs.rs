@@ -1,17 +1,21 @@
 //! DescribeLogDirs: the size of this broker's replicas, and the room on its disk.
 
 use foldhash::HashSet;
+use millrace_wire::access::Operation::Describe;
 use millrace_wire::messages::describe_log_dirs::{
     DescribeLogDirsRequest, DescribeLogDirsResponse, LogDir, ResponsePartition, ResponseTopic,
 };
 
-use crate::server::Context;
+use crate::context::{Context, Resource};
 
 pub(super) async fn answer(
     context: &Context,
     _: i16,
     request: DescribeLogDirsRequest,
 ) -> DescribeLogDirsResponse {
+    if let Err(error_code) = context.demand(Describe, Resource::Cluster) {
+        return DescribeLogDirsResponse { error_code, ..Default::default() };
+    }
     let wanted: Option<HashSet<_>> = request.topics.as_ref().map(|topics| {
         topics
             .iter()

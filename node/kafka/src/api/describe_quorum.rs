@@ -2,13 +2,14 @@
 
 use millrace_engine::unix_millis;
 use millrace_wire::ErrorCode;
+use millrace_wire::access::Operation::Describe;
 use millrace_wire::messages::describe_quorum::{
     DescribeQuorumRequest, DescribeQuorumResponse, Listener, Node, ReplicaState, ResponsePartition,
     ResponseTopic,
 };
 
 use super::controller::{DEFAULT_TIMEOUT_MS, patience};
-use crate::server::Context;
+use crate::context::{Context, Resource};
 
 /// Kafka's name for the metadata log, which clients ask by.
 const TOPIC: &str = "__cluster_metadata";
@@ -23,6 +24,9 @@ pub(super) async fn answer(
         error_message: Some(message.into()),
         ..Default::default()
     };
+    if let Err(error_code) = context.demand(Describe, Resource::Cluster) {
+        return DescribeQuorumResponse { error_code, error_message: None, ..Default::default() };
+    }
     let asked = request
         .topics
         .iter()

@@ -4,14 +4,15 @@ use std::collections::BTreeSet;
 
 use millrace_metadata::{Image, Topic, topic_name};
 use millrace_wire::ErrorCode;
+use millrace_wire::access::Operation::Describe;
 use millrace_wire::messages::describe_topic_partitions::{
     Cursor, DescribeTopicPartitionsRequest, DescribeTopicPartitionsResponse, ResponsePartition,
     ResponseTopic,
 };
 
-use super::metadata::{self, TOPIC_OPERATIONS};
+use super::metadata;
+use crate::context::{Context, Resource};
 use crate::lookup::numbers;
-use crate::server::Context;
 
 pub(super) async fn answer(
     context: &Context,
@@ -43,6 +44,12 @@ pub(super) async fn answer(
     let mut room = (request.response_partition_limit.max(1) as usize)
         .min(context.settings.described_partitions_max);
     for name in named.iter().copied().chain(all).filter(|&name| name >= &*cursor.topic_name) {
+        if named.is_empty() && !context.may(Describe, Resource::Topic(name)) {
+            continue;
+        } else if let Err(code) = context.demand(Describe, Resource::Topic(name)) {
+            response.topics.push(failed(name, code));
+            continue;
+        }
         let first = if cursor.topic_name == name { cursor.partition_index as usize } else { 0 };
         let resume =
             |index: usize| Some(Cursor { topic_name: name.into(), partition_index: index as i32 });
@@ -60,7 +67,7 @@ pub(super) async fn answer(
             response.topics.push(failed(name, code));
             continue;
         };
-        let page = describe(image, &context.listener, topic, first, room);
+        let page = describe(context, image, topic, first, room);
         let next = first + page.partitions.len();
         room -= page.partitions.len();
         response.topics.push(page);
@@ -73,14 +80,14 @@ pub(super) async fn answer(
 }
 
 fn describe(
+    context: &Context,
     image: &Image,
-    listener: &str,
     topic: &Topic,
     first: usize,
     count: usize,
 ) -> ResponseTopic {
     let partitions = topic.indexed().skip(first).take(count).map(|(id, partition)| {
-        let plain = metadata::partition(image, listener, id.index, partition);
+        let plain = metadata::partition(image, &context.listener, id.index, partition);
         ResponsePartition {
             // Having no leader is no error here: clients would fail the whole topic.
             error_code: ErrorCode::NONE,
@@ -100,6 +107,6 @@ fn describe(
         topic_id: topic.id,
         is_internal: topic_name::is_internal(&topic.name),
         partitions: partitions.collect(),
-        topic_authorized_operations: TOPIC_OPERATIONS,
+        topic_authorized_operations: context.operations(true, Resource::Topic(&topic.name)),
     }
 }

@@ -2,13 +2,14 @@
 
 use millrace_metadata::controller::{ElectLeaders, Election};
 use millrace_wire::ErrorCode;
+use millrace_wire::access::Operation::Alter;
 use millrace_wire::messages::elect_leaders::{
     ElectLeadersRequest, ElectLeadersResponse, RequestTopic, ResponsePartition, ResponseTopic,
 };
 
 use super::controller::each;
 use crate::codes::Failure;
-use crate::server::Context;
+use crate::context::{Context, Resource};
 
 pub(super) async fn answer(
     context: &Context,
@@ -25,7 +26,12 @@ pub(super) async fn answer(
             };
         }
     };
-    let everything = request.topic_partitions.is_none();
+    let (everything, permit) =
+        (request.topic_partitions.is_none(), context.demand(Alter, Resource::Cluster));
+    let error_code = permit.err().unwrap_or_default();
+    if everything && permit.is_err() {
+        return ElectLeadersResponse { error_code, ..Default::default() };
+    }
     let topics = request.topic_partitions.unwrap_or_else(|| {
         let view = context.engine.view();
         let all = view.image().topics().map(|topic| RequestTopic {
@@ -35,7 +41,10 @@ pub(super) async fn answer(
         all.collect()
     });
     let items = topics.iter().flat_map(|asked| {
-        asked.partitions.iter().map(|&index| Ok((super::controller::topic(&asked.topic)?, index)))
+        asked.partitions.iter().map(|&index| {
+            permit?;
+            Ok((super::controller::topic(&asked.topic)?, index))
+        })
     });
     let results = each(context, items.collect(), request.timeout_ms, |partitions| ElectLeaders {
         election,
@@ -54,5 +63,9 @@ pub(super) async fn answer(
             });
         ResponseTopic { topic: asked.topic, partition_result: partition_result.collect() }
     });
-    ElectLeadersResponse { replica_election_results: topics.collect(), ..Default::default() }
+    ElectLeadersResponse {
+        error_code,
+        replica_election_results: topics.collect(),
+        ..Default::default()
+    }
 }

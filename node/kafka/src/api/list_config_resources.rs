@@ -1,12 +1,13 @@
 //! ListConfigResources: the topics, the brokers, and the groups that have configs of their own.
 
 use millrace_wire::ErrorCode;
+use millrace_wire::access::Operation::DescribeConfigs;
 use millrace_wire::messages::list_config_resources::{
     ListConfigResourcesRequest, ListConfigResourcesResponse, Resource,
 };
 
 use super::describe_configs::{BROKER, GROUP, TOPIC};
-use crate::server::Context;
+use crate::context::{self, Context};
 
 /// Kafka's other types, of which there is no resource here: loggers and client metrics.
 const EMPTY_TYPES: [i8; 2] = [8, 16];
@@ -18,6 +19,10 @@ pub(super) async fn answer(
 ) -> ListConfigResourcesResponse {
     let types = request.resource_types;
     let mut response = ListConfigResourcesResponse::default();
+    if let Err(code) = context.demand(DescribeConfigs, context::Resource::Cluster) {
+        response.error_code = code;
+        return response;
+    }
     if types
         .iter()
         .any(|kind| ![TOPIC, BROKER, GROUP].contains(kind) && !EMPTY_TYPES.contains(kind))

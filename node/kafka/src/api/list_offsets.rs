@@ -3,11 +3,12 @@
 use foldhash::HashMap;
 use millrace_engine::{Isolation, OffsetQuery, View};
 use millrace_wire::ErrorCode;
+use millrace_wire::access::Operation::Describe;
 use millrace_wire::messages::list_offsets::{
     ListOffsetsRequest, ListOffsetsResponse, RequestPartition, ResponsePartition, ResponseTopic,
 };
 
-use crate::server::Context;
+use crate::context::{Context, Resource};
 use crate::{codes, lookup};
 
 pub(super) async fn answer(
@@ -25,11 +26,13 @@ pub(super) async fn answer(
     }
     let mut response = ListOffsetsResponse::default();
     for topic in &request.topics {
-        let mut partitions = Vec::new();
+        let (permit, mut partitions) =
+            (context.demand(Describe, Resource::Topic(&topic.name)), Vec::new());
         for asked in &topic.partitions {
-            let found = match mentions[&(&topic.name, asked.partition_index)] {
-                1 => find(&view, version, isolation, &topic.name, asked).await,
-                _ => Err(ErrorCode::INVALID_REQUEST),
+            let found = match permit.map(|()| mentions[&(&topic.name, asked.partition_index)]) {
+                Ok(1) => find(&view, version, isolation, &topic.name, asked).await,
+                Ok(_) => Err(ErrorCode::INVALID_REQUEST),
+                Err(code) => Err(code),
             };
             let found = found.unwrap_or_else(|error_code| ResponsePartition {
                 error_code,

@@ -3,18 +3,17 @@
 use foldhash::HashSet;
 use millrace_metadata::controller::{CreateTopics, Layout, NewTopic};
 use millrace_metadata::{Image, Partition, Topic, topic_name};
+use millrace_wire::access::Operation::{Create, Describe};
 use millrace_wire::messages::metadata::{
     Broker, MetadataRequest, MetadataResponse, RequestTopic, ResponsePartition, ResponseTopic,
 };
 use millrace_wire::{BrokerId, ErrorCode, Uuid};
 
 use super::controller;
-use super::describe_cluster::{CLUSTER_OPERATIONS, controller_id};
+use super::describe_cluster::{cluster_operations, controller_id};
+use crate::context::{Context, Resource};
 use crate::lookup::{self, numbers};
-use crate::server::Context;
 
-/// Kafka's bits for every operation on a topic, from Read to AlterConfigs.
-pub(super) const TOPIC_OPERATIONS: i32 = 0b1101_1111_1000;
 /// The most topics that one request creates. Its client asks again for the rest.
 const CREATED_TOPICS_MAX: usize = 100;
 
@@ -34,8 +33,6 @@ pub(super) async fn answer(
 
     let view = context.engine.view();
     let image = view.image();
-    let operations =
-        if request.include_topic_authorized_operations { TOPIC_OPERATIONS } else { i32::MIN };
     let describe = |topic: &Topic| ResponseTopic {
         error_code: ErrorCode::NONE,
         name: Some((*topic.name).into()),
@@ -45,18 +42,24 @@ pub(super) async fn answer(
             .indexed()
             .map(|(id, p)| partition(image, &context.listener, id.index, p))
             .collect(),
-        topic_authorized_operations: operations,
+        topic_authorized_operations: context
+            .operations(request.include_topic_authorized_operations, Resource::Topic(&topic.name)),
     };
     let topics = match wanted {
-        None => image.topics().map(|topic| describe(topic)).collect(),
+        None => image
+            .topics()
+            .filter(|it| context.may(Describe, Resource::Topic(&it.name)))
+            .map(|topic| describe(topic))
+            .collect(),
         Some(wanted) => {
-            let answer = |(RequestTopic { topic_id, name }, error_code)| match lookup::topic(
-                image,
-                name.as_deref().unwrap_or_default(),
-                topic_id,
-            ) {
-                Ok(topic) => describe(topic),
-                Err(_) => ResponseTopic { error_code, name, topic_id, ..Default::default() },
+            let answer = |(RequestTopic { topic_id, name }, missing)| {
+                let key = (name.as_deref().unwrap_or_default(), topic_id);
+                let error_code = match lookup::permitted_topic(context, Describe, image, key) {
+                    Ok(topic) => return describe(topic),
+                    Err(code @ ErrorCode::TOPIC_AUTHORIZATION_FAILED) => code,
+                    Err(_) => missing,
+                };
+                ResponseTopic { error_code, name, topic_id, ..Default::default() }
             };
             wanted.into_iter().zip(missing).map(answer).collect()
         }
@@ -74,11 +77,10 @@ pub(super) async fn answer(
         cluster_id: image.cluster_id().map(|id| id.to_string().into()),
         controller_id: controller_id(context, image),
         topics,
-        cluster_authorized_operations: if request.include_cluster_authorized_operations {
-            CLUSTER_OPERATIONS
-        } else {
-            i32::MIN
-        },
+        cluster_authorized_operations: cluster_operations(
+            context,
+            request.include_cluster_authorized_operations,
+        ),
         ..Default::default()
     }
 }
@@ -96,6 +98,10 @@ async fn provide(context: &Context, topics: &[RequestTopic], create: bool) -> Ve
         } else if !create || topic_name::is_internal(name) || view.image().topic_id(name).is_some()
         {
             Err(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION.into())
+        } else if !context.may(Describe, Resource::Topic(name))
+            || context.demand_of_topic_or_cluster(Create, name).is_err()
+        {
+            Err(ErrorCode::TOPIC_AUTHORIZATION_FAILED.into())
         } else if room == 0 {
             Err(ErrorCode::LEADER_NOT_AVAILABLE.into())
         } else {

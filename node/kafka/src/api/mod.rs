@@ -1,10 +1,12 @@
 //! The table of served APIs.
 
+mod acls;
 mod alter_configs;
 mod api_versions;
 mod controller;
 mod create_partitions;
 mod create_topics;
+mod credentials;
 mod delete_records;
 mod delete_topics;
 mod describe_cluster;
@@ -21,6 +23,7 @@ mod list_offsets;
 mod metadata;
 mod offset_for_leader_epoch;
 pub(crate) mod produce;
+mod quotas;
 mod reassignments;
 mod transactions;
 mod unregister_broker;
@@ -31,7 +34,7 @@ use millrace_coordinator::groups::Caller;
 use millrace_wire::{ApiKey, Output, Request, RequestHeader, decode_request, encode_response};
 
 use crate::connection::Close;
-use crate::server::Context;
+use crate::context::Context;
 
 /// Decodes a request, runs its handler, and encodes the response.
 async fn exchange<R: Request, F: Future<Output = Result<R::Response, Overtaken>>>(
@@ -46,7 +49,7 @@ async fn exchange<R: Request, F: Future<Output = Result<R::Response, Overtaken>>
     Ok(encode_response::<R>(output, header.correlation_id, header.api_version, &response)?)
 }
 
-/// Answers any request but Produce and Fetch, which need the state of their connection.
+/// Answers any request but Produce, Fetch and those of SASL, which need the state of their connection.
 pub(crate) async fn answer(
     context: &Context,
     caller: &Caller,
@@ -66,22 +69,30 @@ pub(crate) async fn answer(
         };
     }
     match header.api_key {
-        ApiKey::Produce | ApiKey::Fetch => unreachable!("the connection serves these itself"),
+        ApiKey::Produce | ApiKey::Fetch | ApiKey::SaslHandshake | ApiKey::SaslAuthenticate => {
+            unreachable!("the connection serves these itself")
+        }
         ApiKey::ApiVersions if !header.api_key.versions().contains(&version) => {
             api_versions::refuse(header, output)
         }
         ApiKey::ApiVersions => with!(api_versions::answer),
         ApiKey::AddOffsetsToTxn => with!(transactions::producer::add_offsets, caller),
         ApiKey::AddPartitionsToTxn => with!(transactions::producer::add_partitions, caller),
+        ApiKey::AlterClientQuotas => with!(quotas::alter),
         ApiKey::AlterConfigs => with!(alter_configs::replace),
         ApiKey::AlterPartitionReassignments => with!(reassignments::alter),
+        ApiKey::AlterUserScramCredentials => with!(credentials::alter),
         ApiKey::ConsumerGroupDescribe => with!(groups::admin::describe_consumer),
         ApiKey::ConsumerGroupHeartbeat => with!(groups::members::consumer_heartbeat, caller),
+        ApiKey::CreateAcls => with!(acls::create),
         ApiKey::CreatePartitions => with!(create_partitions::answer),
         ApiKey::CreateTopics => with!(create_topics::answer),
+        ApiKey::DeleteAcls => with!(acls::delete),
         ApiKey::DeleteGroups => with!(groups::admin::delete),
         ApiKey::DeleteRecords => with!(delete_records::answer),
         ApiKey::DeleteTopics => with!(delete_topics::answer),
+        ApiKey::DescribeAcls => with!(acls::describe),
+        ApiKey::DescribeClientQuotas => with!(quotas::describe),
         ApiKey::DescribeCluster => with!(describe_cluster::answer),
         ApiKey::DescribeConfigs => with!(describe_configs::answer),
         ApiKey::DescribeGroups => with!(groups::admin::describe_classic),
@@ -90,6 +101,7 @@ pub(crate) async fn answer(
         ApiKey::DescribeQuorum => with!(describe_quorum::answer),
         ApiKey::DescribeTopicPartitions => with!(describe_topic_partitions::answer),
         ApiKey::DescribeTransactions => with!(transactions::admin::describe),
+        ApiKey::DescribeUserScramCredentials => with!(credentials::describe),
         ApiKey::ElectLeaders => with!(elect_leaders::answer),
         ApiKey::EndTxn => with!(transactions::producer::end, caller),
         ApiKey::FindCoordinator => with!(find_coordinator::answer),

@@ -1,12 +1,13 @@
 //! OffsetForLeaderEpoch: lets a consumer find out whether the log was cut under it.
 
 use millrace_wire::LeaderEpoch;
+use millrace_wire::access::Operation::{ClusterAction, Describe};
 use millrace_wire::messages::offset_for_leader_epoch::{
     OffsetForLeaderEpochRequest, OffsetForLeaderEpochResponse, RequestPartition, ResponsePartition,
     ResponseTopic,
 };
 
-use crate::server::Context;
+use crate::context::{Context, Resource};
 use crate::{codes, lookup};
 
 pub(super) async fn answer(
@@ -15,11 +16,15 @@ pub(super) async fn answer(
     request: OffsetForLeaderEpochRequest,
 ) -> OffsetForLeaderEpochResponse {
     let view = context.engine.view();
+    let sees_all = context.may(ClusterAction, Resource::Cluster);
     let find = |topic: &str, asked: &RequestPartition| {
-        let found = lookup::named_replica(&view, topic, asked.partition).and_then(|replica| {
-            let known = lookup::known_epoch(asked.current_leader_epoch);
-            replica.end_of_epoch(LeaderEpoch(asked.leader_epoch), known).map_err(codes::of_read)
-        });
+        let permit =
+            if sees_all { Ok(()) } else { context.demand(Describe, Resource::Topic(topic)) };
+        let found =
+            permit.and(lookup::named_replica(&view, topic, asked.partition)).and_then(|replica| {
+                let known = lookup::known_epoch(asked.current_leader_epoch);
+                replica.end_of_epoch(LeaderEpoch(asked.leader_epoch), known).map_err(codes::of_read)
+            });
         let nothing = ResponsePartition { partition: asked.partition, ..Default::default() };
         match found {
             Ok(Some((epoch, end))) if epoch.0 >= 0 => {

@@ -2,6 +2,7 @@
 
 use foldhash::HashSet;
 use millrace_metadata::controller::{Move, Reassign};
+use millrace_wire::access::Operation::{Alter, Describe};
 use millrace_wire::messages::{
     alter_partition_reassignments as alter, list_partition_reassignments as list,
 };
@@ -9,8 +10,8 @@ use millrace_wire::messages::{
 use super::controller::{self, each};
 use super::create_topics::brokers;
 use crate::codes::Failure;
+use crate::context::{Context, Resource};
 use crate::lookup::numbers;
-use crate::server::Context;
 
 pub(super) async fn alter(
     context: &Context,
@@ -18,8 +19,10 @@ pub(super) async fn alter(
     request: alter::AlterPartitionReassignmentsRequest,
 ) -> alter::AlterPartitionReassignmentsResponse {
     let allow = request.allow_replication_factor_change;
+    let permit = context.demand(Alter, Resource::Cluster);
     let moves = request.topics.iter().flat_map(|topic| {
         topic.partitions.iter().map(|partition| {
+            permit?;
             let target = partition.replicas.as_deref().map(brokers);
             Ok(Move {
                 topic: controller::topic(&topic.name)?,
@@ -45,6 +48,7 @@ pub(super) async fn alter(
     });
     alter::AlterPartitionReassignmentsResponse {
         allow_replication_factor_change: allow,
+        error_code: permit.err().unwrap_or_default(),
         error_message: None,
         responses: responses.collect(),
         ..Default::default()
@@ -58,9 +62,11 @@ pub(super) async fn list(
 ) -> list::ListPartitionReassignmentsResponse {
     // Tools take an empty list to mean that a move is over, so a stale image must not answer.
     let nothing = Reassign { moves: Vec::new(), allow_new_replication_factor: false };
-    if let Err(Failure { code, message }) =
+    let fresh = async {
+        context.demand(Describe, Resource::Cluster)?;
         controller::call(context, nothing, request.timeout_ms).await
-    {
+    };
+    if let Err(Failure { code, message }) = fresh.await {
         return list::ListPartitionReassignmentsResponse {
             error_code: code,
             error_message: message,

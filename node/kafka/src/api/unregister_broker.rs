@@ -2,20 +2,24 @@
 
 use millrace_metadata::controller::Unregister;
 use millrace_wire::BrokerId;
+use millrace_wire::access::Operation::Alter;
 use millrace_wire::messages::unregister_broker::{
     UnregisterBrokerRequest, UnregisterBrokerResponse,
 };
 
 use super::controller::{DEFAULT_TIMEOUT_MS, call};
 use crate::codes::Failure;
-use crate::server::Context;
+use crate::context::{Context, Resource};
 
 pub(super) async fn answer(
     context: &Context,
     _: i16,
     request: UnregisterBrokerRequest,
 ) -> UnregisterBrokerResponse {
-    let reply = call(context, Unregister(BrokerId(request.broker_id)), DEFAULT_TIMEOUT_MS).await;
-    let Failure { code, message } = Failure::of(reply.and_then(|outcome| Ok(outcome?)));
+    let unregistered = async {
+        context.demand(Alter, Resource::Cluster)?;
+        Ok(call(context, Unregister(BrokerId(request.broker_id)), DEFAULT_TIMEOUT_MS).await??)
+    };
+    let Failure { code, message } = Failure::of(unregistered.await);
     UnregisterBrokerResponse { error_code: code, error_message: message, ..Default::default() }
 }

@@ -38,7 +38,8 @@ static KEYS: LazyLock<BTreeMap<&str, BrokerKey>> = LazyLock::new(|| {
             doc: doc.into(),
         })
     };
-    let fixed = listed(FIXED, false).chain(listed(super::coordinator_keys::ROWS, false));
+    let fixed = [FIXED, super::coordinator_keys::ROWS, super::security_keys::ROWS];
+    let fixed = fixed.into_iter().flat_map(|rows| listed(rows, false));
     let keys = fixed.chain(listed(DYNAMIC, true)).chain(topic_defaults());
     keys.map(|key| (key.name, key)).collect()
 });
@@ -90,7 +91,7 @@ const FIXED: &[Row] = &[
     ("fetch.max.bytes", Kind::int_from(1024), Some("57671680"), "The most that one fetch returns, unless a single batch is larger."),
     ("http.listener", Text, None, "The `HOST:PORT` of `/healthz`, `/readyz`, `/status` and `/metrics`."),
     ("leader.imbalance.check.interval.seconds", Long(1), Some("300"), "How often leadership returns to brokers that have caught up only in part."),
-    ("listener.security.protocol.map", List, None, "Each listener's protocol, as `NAME:PLAINTEXT`."),
+    ("listener.security.protocol.map", List, None, "Each listener's protocol, as `NAME:PROTOCOL`: PLAINTEXT, SSL, SASL_PLAINTEXT or SASL_SSL."),
     ("listeners", List, Some("PLAINTEXT://:9092,CONTROLLER://:9093"), "The addresses to bind, as `NAME://HOST:PORT`. An empty host is every interface."),
     ("log.cleaner.backoff.ms", Long(0), Some("15000"), "How often compacted topics are looked at."),
     ("log.cleaner.dedupe.buffer.size", Long(1024), None, "The memory for the keys of one pass of compaction, at 24 bytes each. Defaults to an eighth of the memory limit, up to 128 MiB."),
@@ -102,7 +103,8 @@ const FIXED: &[Row] = &[
     ("log.message.decompressed.max.bytes", Kind::int_from(1024), Some("104857600"), "The most that one batch may decompress to."),
     ("log.retention.check.interval.ms", Long(1), Some("300000"), "How often retention is applied."),
     ("max.connections", POSITIVE, None, "The most client connections. Defaults to what the limits on memory and open files allow."),
-    ("max.connections.per.ip", POSITIVE, None, "The most client connections from one address."),
+    ("max.connections.per.ip", POSITIVE, None, "The most client connections from one address. Defaults to nine tenths of `max.connections`."),
+    ("max.connections.per.ip.overrides", List, None, "Other limits for some addresses, as `HOST:COUNT`. Names are looked up at the start."),
     ("max.partitions", Int(1, PARTITIONS_MAX as i64), None, "The most partitions in the cluster, up to 200,000. Defaults to what the controller's memory limit allows."),
     ("max.request.partition.size.limit", POSITIVE, Some("2000"), "The most partitions in one page of DescribeTopicPartitions."),
     ("metadata.log.max.entries.between.snapshots", POSITIVE, Some("2000"), "How many entries of the metadata log lead to a snapshot."),
@@ -111,7 +113,9 @@ const FIXED: &[Row] = &[
     ("num.worker.threads", Int(1, 1024), None, "The threads that serve clients and replication. Defaults to the number of cores."),
     ("process.roles", ListOf(&["broker", "controller"]), Some("broker,controller"), "Must name both roles."),
     ("producer.id.expiration.ms", POSITIVE, Some("86400000"), "How long a partition remembers an idle idempotent producer."),
-    ("queued.max.request.bytes", Long(-1), Some("-1"), "The memory for large requests being read; read buffers and fetch sessions each get a quarter as much. -1 is a quarter of the memory limit, up to 512 MiB."),
+    ("queued.max.request.bytes", Long(-1), Some("-1"), "The memory for large requests being read; read buffers, fetch sessions, and requests and answers that wait for their clients each get a quarter as much. -1 is a quarter of the memory limit, up to 512 MiB."),
+    ("quota.window.num", Int(2, 3600), Some("11"), "A client can save up its quota for one window fewer than this."),
+    ("quota.window.size.seconds", Int(1, 3600), Some("1"), "The length of one such window."),
     ("replica.lag.time.max.ms", Long(1), Some("30000"), "How long a follower may stay behind before it leaves the ISR."),
     ("replica.selector.class", Text, None, "`org.apache.kafka.common.replica.LeaderSelector` keeps consumers from reading in their own rack."),
     ("socket.request.max.bytes", POSITIVE, Some("104857600"), "The largest request."),
@@ -119,6 +123,10 @@ const FIXED: &[Row] = &[
 
 #[rustfmt::skip]
 const DYNAMIC: &[Row] = &[
+    ("broker.dispatch.rate.bytes", Long(1), None, "The bytes a second that all consumers together read from a broker."),
+    ("broker.dispatch.rate.messages", Long(1), None, "The records a second that all consumers together read from a broker."),
+    ("broker.publish.rate.bytes", Long(1), None, "The bytes a second that all producers together write to a broker."),
+    ("broker.publish.rate.messages", Long(1), None, "The records a second that all producers together write to a broker."),
     ("cordoned.log.dirs", List, None, "With any value, such as `*`, the broker gets no new partitions and gives up its vote, as before its removal. Only a value that is set live counts."),
     ("default.replication.factor", Int(1, i16::MAX as i64), Some("1"), "The replicas of a topic that is created without a number."),
     ("log.level", Kind::Level, Some("info"), "The least severe log line that is written."),

@@ -16,6 +16,8 @@ pub enum Kind {
     /// A number from 0 to 1.
     Ratio,
     Text,
+    /// Text that is never shown.
+    Secret,
     OneOf(&'static [&'static str]),
     /// The severity of a log line, in either case.
     Level,
@@ -42,7 +44,7 @@ impl Kind {
 
     /// Checks a value, and returns it in the one spelling that is stored and shown.
     pub fn normalize(self, value: &str) -> Result<String, InvalidValue> {
-        if value.len() > VALUE_BYTES_MAX {
+        if value.len() > VALUE_BYTES_MAX && self != Self::Secret {
             return Err(InvalidValue(format!("at most {VALUE_BYTES_MAX} bytes")));
         }
         let value = value.trim();
@@ -61,7 +63,7 @@ impl Kind {
                 let ratio = value.parse::<f64>().ok().filter(|ratio| (0.0..=1.0).contains(ratio));
                 ratio.map(|ratio| format!("{ratio:?}"))
             }
-            Self::Text => Some(value.to_owned()),
+            Self::Text | Self::Secret => Some(value.to_owned()),
             Self::OneOf(choices) => choices.contains(&value).then(|| value.to_owned()),
             Self::Level => LEVELS.contains(&&*lower).then_some(lower),
             Self::List => Some(list()),
@@ -79,8 +81,8 @@ impl Kind {
             Self::Long(i64::MIN) => "a whole number".into(),
             Self::Long(min) => format!("a whole number of at least {min}"),
             Self::Ratio => "a number from 0 to 1".into(),
-            Self::Text | Self::List => "text".into(),
-            Self::OneOf(choices) => format!("one of {}", choices.join(", ")),
+            Self::Text | Self::Secret | Self::List => "text".into(),
+            Self::OneOf(choices) => format!("one of {}", choices.join(", ").trim_end_matches(", ")),
             Self::Level => Self::OneOf(LEVELS).describe(),
             Self::ListOf(choices) => format!("a list of {}", choices.join(", ")),
             Self::Replicas => "*, or a list of PARTITION:BROKER".into(),

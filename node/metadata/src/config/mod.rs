@@ -5,6 +5,7 @@ mod coordinator_keys;
 mod kind;
 mod layers;
 mod screening;
+mod security_keys;
 mod settings;
 mod topic_keys;
 
@@ -13,8 +14,9 @@ pub use coordinator_keys::{GROUP_KEYS, GroupKey};
 pub use kind::{InvalidValue, Kind, split_list};
 pub use layers::{Layers, Source, Value};
 pub use screening::{BadSetting, Screened, screen};
+pub use security_keys::{scope_of, scoped_key, scoped_name};
 pub use settings::{Codec, Throttled, TopicSettings};
-pub use topic_keys::{TOPIC_KEYS, TopicKey, topic_key};
+pub use topic_keys::{TOPIC_KEYS, TopicKey, shown_keys, topic_key};
 
 /// The known name that `unknown` is most likely a misspelling of.
 pub fn nearest<'a>(unknown: &str, known: impl Iterator<Item = &'a str>) -> Option<&'a str> {

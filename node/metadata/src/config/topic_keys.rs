@@ -1,6 +1,7 @@
 //! Every topic config, with Kafka's names and defaults.
 
 use super::Kind::{self, Bool, Int, ListOf, Long, OneOf, Ratio, Replicas, Unsupported};
+use crate::Configs;
 
 #[derive(Debug)]
 pub struct TopicKey {
@@ -16,6 +17,13 @@ pub fn topic_key(name: &str) -> Option<&'static TopicKey> {
     TOPIC_KEYS.binary_search_by_key(&name, |key| key.name).ok().map(|at| &TOPIC_KEYS[at])
 }
 
+/// The keys to show of a topic with these configs. Kafka lacks the rates, so a tool that copies
+/// a topic's configs there must not meet them unless they are set.
+pub fn shown_keys(own: &Configs) -> impl Iterator<Item = &'static TopicKey> {
+    TOPIC_KEYS.iter().filter(|key| !key.name.contains(".rate.") || own.contains_key(key.name))
+}
+
+const UNSET: &str = "";
 const MINUTE: i64 = 60_000;
 const HOUR: i64 = 60 * MINUTE;
 const NEVER: &str = "9223372036854775807";
@@ -46,6 +54,10 @@ pub static TOPIC_KEYS: &[TopicKey] = &[
         "The level used when `compression.type` is zstd."),
     key("delete.retention.ms", Long(0), "86400000", &[("log.cleaner.delete.retention.ms", 1)],
         "How long compaction keeps a tombstone after its first pass over it."),
+    key("dispatch.rate.bytes", Long(1), UNSET, &[],
+        "The bytes a second that consumers read from the topic, on each broker."),
+    key("dispatch.rate.messages", Long(1), UNSET, &[],
+        "The records a second that consumers read from the topic, on each broker."),
     key("file.delete.delay.ms", Long(0), "60000", &[("log.segment.delete.delay.ms", 1)],
         "Has no effect: files go at once, and reads in flight still finish."),
     key("flush.messages", Long(1), NEVER, &[("log.flush.interval.messages", 1)],
@@ -80,6 +92,10 @@ pub static TOPIC_KEYS: &[TopicKey] = &[
         "The in-sync replicas needed for a write to commit, capped at the number of replicas."),
     key("preallocate", Bool, "false", &[("log.preallocate", 1)],
         "Has no effect: segments grow as they are written."),
+    key("publish.rate.bytes", Long(1), UNSET, &[],
+        "The bytes a second that producers write to the topic, on each broker."),
+    key("publish.rate.messages", Long(1), UNSET, &[],
+        "The records a second that producers write to the topic, on each broker."),
     key("remote.log.copy.disable", Bool, "false", &[],
         "Has no effect: there is no tiered storage."),
     key("remote.log.delete.on.disable", Bool, "false", &[],

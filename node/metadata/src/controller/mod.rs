@@ -2,6 +2,7 @@
 //!
 //! The caller commits one decision, and replays it, before it asks for the next.
 
+mod access;
 mod brokers;
 mod configs;
 mod draft;
@@ -20,6 +21,9 @@ use std::time::{Duration, Instant};
 
 use millrace_wire::{BrokerId, Uuid};
 
+pub use access::{
+    AlterCredentials, AlterQuotas, CreateAcls, CredentialChange, DeleteAcls, QuotaChange,
+};
 pub use brokers::{Drain, Drained, Register, Registration, Unregister};
 pub use configs::{AlterConfigs, ConfigChange, ConfigEdit, ConfigTarget};
 use draft::Draft;
@@ -162,6 +166,12 @@ impl Controller {
             Request::CreateInternalTopic(request) => {
                 Reply::CreateInternalTopic(draft.create_internal_topic(request))
             }
+            Request::CreateAcls(request) => Reply::CreateAcls(draft.create_acls(request)),
+            Request::DeleteAcls(request) => Reply::DeleteAcls(draft.delete_acls(request)),
+            Request::AlterCredentials(request) => {
+                Reply::AlterCredentials(draft.alter_credentials(request))
+            }
+            Request::AlterQuotas(request) => Reply::AlterQuotas(draft.alter_quotas(request)),
         };
         draft.finish(reply)
     }

@@ -5,12 +5,13 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    AlterConfigs, ChangeIsr, CreateInternalTopic, CreatePartitions, CreateTopics, Created,
-    DeleteTopics, Draft, Drain, Drained, ElectLeaders, Heartbeat, Outcome, Reassign, Register,
-    Registration, Standing, Unregister,
+    AlterConfigs, AlterCredentials, AlterQuotas, ChangeIsr, CreateAcls, CreateInternalTopic,
+    CreatePartitions, CreateTopics, Created, DeleteAcls, DeleteTopics, Draft, Drain, Drained,
+    ElectLeaders, Heartbeat, Outcome, Reassign, Register, Registration, Standing, Unregister,
 };
 use crate::Record;
 use millrace_wire::Uuid;
+use millrace_wire::access::Acl;
 
 pub trait Operation: Clone + Send + 'static {
     type Reply: Send + 'static;
@@ -65,6 +66,10 @@ operations! {
     ElectLeaders -> Vec<Outcome<()>>,
     Reassign -> Vec<Outcome<()>>,
     CreateInternalTopic -> Outcome<()>,
+    CreateAcls -> Vec<Outcome<()>>,
+    DeleteAcls -> Vec<Outcome<Vec<Acl>>>,
+    AlterCredentials -> Vec<Outcome<()>>,
+    AlterQuotas -> Vec<Outcome<()>>,
 }
 
 /// Asks for a block of producer ids that no one else will get.

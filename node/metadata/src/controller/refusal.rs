@@ -21,6 +21,8 @@ pub enum Reason {
     PreferredLeaderUnavailable,
     NoEligibleLeader,
     NoReassignment,
+    BadCredential,
+    NoCredential,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]

@@ -5,6 +5,7 @@ use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
 use millrace_metadata::Address;
+use millrace_security::{PeerSecurity, Socket, tls};
 use millrace_wire::Uuid;
 use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -18,7 +19,7 @@ const MAGIC: [u8; 4] = *b"MLRC";
 /// The versions of the protocol that this build speaks. Two nodes use the highest that both do.
 const VERSIONS: (u16, u16) = (1, 1);
 const GREETING_BYTES_MAX: u32 = 1024;
-/// For resolving the name, connecting and greeting.
+/// For resolving the name, connecting, authenticating and greeting.
 pub(super) const OPEN_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// Who this node is.
@@ -26,6 +27,7 @@ pub(super) const OPEN_TIMEOUT: Duration = Duration::from_secs(2);
 pub(crate) struct Identity {
     pub(crate) node: NodeId,
     pub(crate) cluster: OnceLock<Uuid>,
+    pub(crate) security: PeerSecurity,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -51,19 +53,31 @@ pub enum ConnectError {
     Refused(Instant),
     #[error("no answer within {} s", OPEN_TIMEOUT.as_secs())]
     Silent,
-    #[error("it is no Millrace controller listener")]
+    #[error("it is no Millrace controller listener, or has another security protocol")]
     Stranger,
     #[error("it speaks protocol versions {} to {}, and this release {} to {}", .0.0, .0.1, VERSIONS.0, VERSIONS.1)]
     Versions((u16, u16)),
     #[error("it belongs to cluster {theirs}, and this broker to {ours}")]
     OtherCluster { ours: Uuid, theirs: Uuid },
+    #[error("authentication has failed: {0}")]
+    Untrusted(String),
     #[error("{0}")]
     Io(String),
 }
 
 impl From<io::Error> for ConnectError {
     fn from(error: io::Error) -> Self {
-        Self::Io(error.to_string())
+        tls::fault(&error).map_or_else(|| Self::Io(error.to_string()), Self::Untrusted)
+    }
+}
+
+impl ConnectError {
+    /// From a failure while the two ends prove themselves.
+    pub(super) fn of_proof(error: io::Error) -> Self {
+        match error.kind() {
+            io::ErrorKind::Other => Self::Untrusted(error.to_string()),
+            _ => error.into(),
+        }
     }
 }
 
@@ -72,15 +86,18 @@ pub(crate) async fn connect(
     identity: &Identity,
     address: &Address,
     purpose: Purpose,
-) -> Result<(TcpStream, NodeId), ConnectError> {
+) -> Result<(Socket, NodeId), ConnectError> {
     let began = Instant::now();
     let open = async {
-        let mut stream = match TcpStream::connect((address.host.as_str(), address.port)).await {
+        let stream = match TcpStream::connect((address.host.as_str(), address.port)).await {
             Err(error) if error.kind() == io::ErrorKind::ConnectionRefused => {
                 return Err(ConnectError::Refused(began));
             }
             stream => stream?,
         };
+        stream.set_nodelay(true)?;
+        let opened = identity.security.open(stream, &address.host).await;
+        let mut stream = opened.map_err(ConnectError::of_proof)?;
         let theirs = exchange(&mut stream, identity, purpose).await?;
         Ok((stream, theirs.node))
     };
@@ -88,14 +105,14 @@ pub(crate) async fn connect(
 }
 
 pub(super) async fn exchange(
-    stream: &mut TcpStream,
+    stream: &mut Socket,
     identity: &Identity,
     purpose: Purpose,
 ) -> Result<Greeting, ConnectError> {
-    stream.set_nodelay(true)?;
     let cluster = identity.cluster.get().copied();
     let ours = Greeting { versions: VERSIONS, cluster, node: identity.node, purpose };
     stream.write_all(&[&MAGIC[..], &frame::encode(&ours)].concat()).await?;
+    stream.flush().await?;
     if stream.read_u32().await?.to_be_bytes() != MAGIC {
         return Err(ConnectError::Stranger);
     }

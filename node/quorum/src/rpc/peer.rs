@@ -6,11 +6,11 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use millrace_metadata::Address;
+use millrace_security::Socket;
 use parking_lot::Mutex;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::io::{AsyncWriteExt, BufReader};
-use tokio::net::TcpStream;
 use tokio::runtime::Handle;
 use tokio::sync::{mpsc, oneshot};
 
@@ -79,7 +79,7 @@ impl<C: Serialize + Send + 'static, A: DeserializeOwned + Send + 'static> Peer<C
 }
 
 async fn converse<C: Serialize, A: DeserializeOwned>(
-    mut stream: TcpStream,
+    mut stream: Socket,
     first: Queued<C, A>,
     queue: &mut mpsc::Receiver<Queued<C, A>>,
     patience: Duration,
@@ -97,6 +97,7 @@ async fn converse<C: Serialize, A: DeserializeOwned>(
                 due.lock().get_or_insert_with(Instant::now);
                 let frame = frame::encode(&(number, call));
                 writer.write_all(&frame).await?;
+                writer.flush().await?;
             }
             next = queue.recv().await;
         }

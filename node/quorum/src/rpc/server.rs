@@ -1,15 +1,18 @@
 //! The listening end: answers calls, and passes the engine's connections on.
 
+use std::collections::VecDeque;
 use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
+use millrace_security::{Detached, Refusals, Socket};
 use millrace_wire::BrokerId;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::io::{AsyncWriteExt, BufReader};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::mpsc;
+use tokio::sync::oneshot;
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 
@@ -20,6 +23,8 @@ use crate::node::Node;
 
 /// With this many calls of one connection unanswered, it is not read.
 const OPEN_CALLS_MAX: usize = 1024;
+/// Beyond this many connections that have not greeted yet, the oldest is closed.
+const STRANGERS_MAX: usize = 256;
 const ACCEPT_BACKOFF: Duration = Duration::from_millis(100);
 
 /// A connection that is for the engine, after the greeting.
@@ -27,7 +32,7 @@ const ACCEPT_BACKOFF: Duration = Duration::from_millis(100);
 pub struct Inbound {
     pub from: BrokerId,
     pub purpose: Purpose,
-    pub stream: std::net::TcpStream,
+    pub stream: Detached,
 }
 
 pub(crate) async fn serve(
@@ -35,17 +40,24 @@ pub(crate) async fn serve(
     node: Arc<Node>,
     followers: mpsc::Sender<Inbound>,
 ) {
+    let (mut strangers, refusals) =
+        (VecDeque::<oneshot::Sender<()>>::new(), Arc::new(Refusals::default()));
     loop {
         match listener.accept().await {
             Ok((stream, address)) => {
-                let served = connection(stream, node.clone(), followers.clone());
+                let (place, displaced) = oneshot::channel();
+                strangers.retain(|it| !it.is_closed());
+                strangers.push_front(place);
+                strangers.truncate(STRANGERS_MAX);
+                let served = connection(stream, displaced, node.clone(), followers.clone());
+                let refusals = refusals.clone();
                 node.spawn(async move {
                     match served.await {
                         Err(
-                            error @ (ConnectError::OtherCluster { .. } | ConnectError::Versions(_)),
-                        ) => {
-                            tracing::warn!(%address, "refused a peer: {error}");
-                        }
+                            error @ (ConnectError::OtherCluster { .. }
+                            | ConnectError::Versions(_)
+                            | ConnectError::Untrusted(_)),
+                        ) => refusals.log(None, address, format_args!("refused a peer: {error}")),
                         Err(error) => {
                             tracing::debug!(%address, %error, "a peer's connection ended")
                         }
@@ -62,12 +74,22 @@ pub(crate) async fn serve(
 }
 
 async fn connection(
-    mut stream: TcpStream,
+    stream: TcpStream,
+    displaced: oneshot::Receiver<()>,
     node: Arc<Node>,
     followers: mpsc::Sender<Inbound>,
 ) -> Result<(), ConnectError> {
-    let greeting = timeout(OPEN_TIMEOUT, exchange(&mut stream, &node.identity, Purpose::Calls));
-    let greeting = greeting.await.map_err(|_| ConnectError::Silent)??;
+    let open = async {
+        stream.set_nodelay(true)?;
+        let accepted = node.identity.security.accept(stream).await;
+        let mut stream = accepted.map_err(ConnectError::of_proof)?;
+        exchange(&mut stream, &node.identity, Purpose::Calls).await.map(|it| (stream, it))
+    };
+    let (stream, greeting) = tokio::select! {
+        biased;
+        opened = timeout(OPEN_TIMEOUT, open) => opened.map_err(|_| ConnectError::Silent)??,
+        _ = displaced => return Err(ConnectError::Silent),
+    };
     match greeting.purpose {
         Purpose::Calls => {
             let answer = |call: Call| {
@@ -81,7 +103,7 @@ async fn connection(
             _ = followers.try_send(Inbound {
                 from: greeting.node.broker,
                 purpose,
-                stream: stream.into_std()?,
+                stream: stream.detach()?,
             });
             Ok(())
         }
@@ -89,7 +111,7 @@ async fn connection(
 }
 
 /// Answers the calls of a [`Peer`](super::Peer), each in a task of its own.
-pub async fn answer_calls<C, F>(mut stream: TcpStream, answer: impl Fn(C) -> F) -> io::Result<()>
+pub async fn answer_calls<C, F>(mut stream: Socket, answer: impl Fn(C) -> F) -> io::Result<()>
 where
     C: DeserializeOwned,
     F: Future<Output: Serialize> + Send + 'static,
@@ -110,6 +132,7 @@ where
     let send = async {
         while let Some(answer) = ready.recv().await {
             writer.write_all(&answer).await?;
+            writer.flush().await?;
         }
         Ok(())
     };

@@ -170,7 +170,7 @@ fn a_worker_that_cannot_work_stops_with_one_line_that_says_why() {
         ("offset.storage.partitions", "0", "INVALID_PARTITIONS"),
         ("offset.storage.segment.byte", "1048576", "unknown config segment.byte"),
         ("rest.advertised.host.name", "localhost:8083", "without a scheme or a port"),
-        ("security.protocol", "SASL_SSL", "security.protocol"),
+        ("security.protocol", "SASL_SSL", "sasl.mechanism"),
         ("listeners", &taken, "for listeners"),
         ("offset.storage.topic", "plain", "topic plain must have cleanup.policy=compact"),
         ("config.storage.topic", "wide", "topic wide must have one partition"),

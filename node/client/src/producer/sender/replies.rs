@@ -24,7 +24,11 @@ fn is_clean(error: &Error) -> bool {
         Cause::Refused { code, .. } => {
             !code.is_retriable() && code != ErrorCode::UNKNOWN_SERVER_ERROR
         }
-        Cause::Connect(_) | Cause::Encode(_) | Cause::Unsupported(_) => true,
+        Cause::Connect(_)
+        | Cause::Setting(_)
+        | Cause::Login(_)
+        | Cause::Encode(_)
+        | Cause::Unsupported(_) => true,
         _ => false,
     }
 }

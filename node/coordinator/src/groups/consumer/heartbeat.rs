@@ -131,6 +131,7 @@ impl ConsumerGroup {
                     self.take_over(turn, &old, &id);
                 }
                 let before = self.members.get(&id).map(|member| member.current.assigned.clone());
+                self.topics.offer_viewer(&id, &caller.subject, |it| self.members.contains_key(it));
                 self.subscribe(turn, &id, self.subscription(&id, caller, request));
                 self.reconcile(turn, &id, owned.as_ref(), epoch);
                 let member = self.members.get_mut(&id).expect("it has subscribed");

@@ -1,8 +1,11 @@
 //! The topics that a group's subscriptions come to, in one image.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
+use millrace_metadata::access::Subject;
 use millrace_metadata::{Image, topic_name};
+use millrace_wire::access::{Operation, ResourceType};
 use millrace_wire::batch::crc32c;
 use millrace_wire::stored::SubscriptionValue;
 use millrace_wire::{Str, Uuid};
@@ -17,11 +20,33 @@ pub(super) struct Topics {
     by_pattern: BTreeMap<Str, Vec<Uuid>>,
     /// Of every subscribed topic and its number of partitions. `None` if it is out of date.
     hash: Option<i64>,
+    /// Patterns match only the topics that this member may describe.
+    viewer: Option<(Str, Arc<Subject>)>,
 }
 
 impl Topics {
     pub(super) fn invalidate(&mut self) {
         self.hash = None;
+    }
+
+    /// The first member to be heard is the viewer, for as long as it stays.
+    pub(super) fn offer_viewer(
+        &mut self,
+        id: &Str,
+        subject: &Arc<Subject>,
+        stays: impl Fn(&Str) -> bool,
+    ) {
+        let is_vacant = match &self.viewer {
+            Some((viewer, known)) if viewer == id => known != subject,
+            Some((viewer, _)) => !stays(viewer),
+            None => true,
+        };
+        if is_vacant {
+            let last = self.viewer.replace((id.clone(), subject.clone()));
+            if subject.is_checked() || last.is_some_and(|(_, it)| it.is_checked()) {
+                (self.by_pattern, self.hash) = Default::default();
+            }
+        }
     }
 
     /// Each with its number of partitions. The image must be the one that was last resolved.
@@ -49,8 +74,9 @@ impl ConsumerGroup {
         }
         let subscriptions = || self.members.values().map(|member| &member.subscription);
         let mut known = std::mem::take(&mut topics.by_pattern);
+        let viewer = topics.viewer.as_ref().map(|(_, subject)| &**subject);
         for text in subscriptions().filter_map(|it| it.regex.as_ref()) {
-            let matched = || known.remove(text).unwrap_or_else(|| matching(text, image));
+            let matched = || known.remove(text).unwrap_or_else(|| matching(text, image, viewer));
             topics.by_pattern.entry(text.clone()).or_insert_with(matched);
         }
         let all: BTreeMap<_, _> = subscriptions().flat_map(|it| topics.of(it, image)).collect();
@@ -71,9 +97,12 @@ impl ConsumerGroup {
 }
 
 /// A pattern never reaches the brokers' own topics, as with the classic protocol's default.
-fn matching(text: &str, image: &Image) -> Vec<Uuid> {
+fn matching(text: &str, image: &Image, viewer: Option<&Subject>) -> Vec<Uuid> {
     let Ok(pattern) = Pattern::new(text) else { return Vec::new() };
     let topics =
         image.topics().filter(|it| !topic_name::is_internal(&it.name) && pattern.matches(&it.name));
-    topics.map(|topic| topic.id).collect()
+    let is_seen = |name: &str| {
+        viewer.is_none_or(|it| it.may(image, Operation::Describe, ResourceType::Topic, name))
+    };
+    topics.filter(|topic| is_seen(&topic.name)).map(|topic| topic.id).collect()
 }

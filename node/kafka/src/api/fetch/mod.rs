@@ -3,6 +3,7 @@
 mod pass;
 mod session;
 
+use std::pin::pin;
 use std::time::Duration;
 
 use millrace_engine::View;
@@ -13,17 +14,19 @@ use pass::Pass;
 use session::Session;
 pub(crate) use session::Sessions;
 use tokio::time::{Instant, sleep_until};
-use tokio_util::sync::CancellationToken;
 
+use crate::context::Context;
 use crate::lookup::{Hints, Node};
-use crate::server::Context;
+use crate::throttle::{self, Limits};
 
+/// It waits no longer once `impatience` has resolved.
 pub(crate) async fn answer(
     context: &Context,
     sessions: &mut Sessions,
+    limits: &Limits,
     version: i16,
     request: FetchRequest,
-    stopping: &CancellationToken,
+    impatience: impl Future<Output = ()>,
 ) -> FetchResponse {
     let (mut session, full) = match sessions.open(&context.budget, &request, version) {
         Ok(opened) => opened,
@@ -34,23 +37,27 @@ pub(crate) async fn answer(
     let deadline = Instant::now() + wait;
     let bytes_max = (request.max_bytes.max(0) as usize).min(context.settings.fetch_bytes_max);
     let bytes_min = (request.min_bytes.max(0) as usize).min(bytes_max.max(1));
-    let mut last_chance = wait.is_zero();
+    let (mut last_chance, mut impatience) = (wait.is_zero(), pin!(impatience));
     loop {
         let view = context.engine.view();
-        let mut pass = Pass::new(context, &view, version, &request, bytes_max);
+        let mut pass = Pass::new(context, &view, limits, version, &request, bytes_max);
         let results = pass.read(&mut session).await;
         if last_chance || pass.is_urgent() || pass.bytes() >= bytes_min {
+            let throttle_time_ms = throttle::millis(pass.charge());
             let results = session.conclude(results, full);
             let response = respond(context, &view, &session, results);
             sessions.keep(session);
-            return response;
+            return FetchResponse { throttle_time_ms, ..response };
         }
-        drop((results, view));
+        let again_at =
+            pass.held_back().map_or(deadline, |pause| deadline.min(Instant::now() + pause));
+        drop((results, pass));
+        drop(view);
         last_chance = tokio::select! {
             biased;
             () = session.watch.changed() => Instant::now() >= deadline,
-            () = sleep_until(deadline) => true,
-            () = stopping.cancelled() => true,
+            () = sleep_until(again_at) => again_at == deadline,
+            () = &mut impatience => true,
         };
     }
 }

@@ -1,13 +1,19 @@
 //! One look at the partitions of a fetch that may have something to say.
 
-use millrace_engine::{Aborted, Isolation, Read, View};
+use std::time::Duration;
+
+use foldhash::HashMap;
+use millrace_engine::{Aborted, Fetched, Isolation, Partition, Read, ReadError, View};
+use millrace_metadata::Topic;
+use millrace_wire::access::Operation;
 use millrace_wire::messages::fetch::{
     AbortedTransaction, FetchRequest, RequestPartition, ResponsePartition,
 };
-use millrace_wire::{ErrorCode, Offset, Records};
+use millrace_wire::{ErrorCode, Offset, Records, Uuid};
 
 use super::session::Session;
-use crate::server::Context;
+use crate::context::Context;
+use crate::throttle::{Amount, DISPATCH, Limits};
 use crate::{codes, lookup};
 
 const FIRST_ZSTD_VERSION: i16 = 10;
@@ -18,27 +24,80 @@ const FILES_MAX: usize = 512;
 pub(super) struct Pass<'a> {
     context: &'a Context,
     view: &'a View,
+    limits: &'a Limits,
     version: i16,
     request: &'a FetchRequest,
     bytes_max: usize,
-    bytes: usize,
+    taken: Amount,
     files: usize,
     urgent: bool,
+    /// Whether the client or the broker is over its rate, so that no records are given.
+    is_in_debt: bool,
+    /// What has been taken from each topic with rates of its own.
+    metered: HashMap<Uuid, (Limits, Amount)>,
+    held_back: Option<Duration>,
 }
 
 impl<'a> Pass<'a> {
     pub(super) fn new(
         context: &'a Context,
         view: &'a View,
+        limits: &'a Limits,
         version: i16,
         request: &'a FetchRequest,
         bytes_max: usize,
     ) -> Self {
-        Self { context, view, version, request, bytes_max, bytes: 0, files: 0, urgent: false }
+        let is_in_debt = !limits.debt().is_zero();
+        Self {
+            context,
+            view,
+            limits,
+            version,
+            request,
+            bytes_max,
+            taken: Amount::default(),
+            files: 0,
+            urgent: is_in_debt,
+            is_in_debt,
+            metered: HashMap::default(),
+            held_back: None,
+        }
     }
 
     pub(super) fn bytes(&self) -> usize {
-        self.bytes
+        self.taken.bytes as usize
+    }
+
+    /// How soon a topic whose rate has held records back may give some.
+    pub(super) fn held_back(&self) -> Option<Duration> {
+        self.held_back
+    }
+
+    /// Counts the records as sent, and says how long the client must hold off. A topic's rate only
+    /// keeps its own records from the next fetches.
+    pub(super) fn charge(&self) -> Duration {
+        self.metered.values().for_each(|(limits, taken)| _ = limits.charge(*taken));
+        self.limits.charge(self.taken)
+    }
+
+    /// What the rates leave for a topic in this response. `None` if that is not even one batch.
+    fn allowance(&mut self, topic: &Topic) -> Option<Amount> {
+        let shared = self.limits.burst().less(self.taken).filter(|_| !self.is_in_debt)?;
+        let own = Limits::of_topic(self.context, &DISPATCH, topic);
+        if own.is_empty() {
+            return Some(shared);
+        }
+        let (own, taken) = self.metered.entry(topic.id).or_insert((own, Amount::default()));
+        let debt = own.debt();
+        if !debt.is_zero() {
+            self.held_back = Some(self.held_back.map_or(debt, |other| other.min(debt)));
+            return None;
+        }
+        let own = own.burst().less(*taken)?;
+        Some(Amount {
+            bytes: own.bytes.min(shared.bytes),
+            records: own.records.min(shared.records),
+        })
     }
 
     /// Whether waiting cannot improve the response: it has an error, a redirection, or no room.
@@ -84,10 +143,16 @@ impl<'a> Pass<'a> {
         asked: &RequestPartition,
     ) -> Result<(ResponsePartition, bool), ErrorCode> {
         let entry = &mut session.entries[slot];
-        let topic = lookup::topic(self.view.image(), &entry.key.name, entry.key.topic_id)?;
+        let topic = lookup::permitted_topic(
+            self.context,
+            Operation::Read,
+            self.view.image(),
+            (&entry.key.name, entry.key.topic_id),
+        )?;
         let replica = lookup::replica(self.view, topic, asked.partition)?;
-        let room =
-            if self.files < FILES_MAX { self.bytes_max.saturating_sub(self.bytes) } else { 0 };
+        let allowance = self.allowance(topic).filter(|_| self.files < FILES_MAX);
+        let Amount { bytes: allowed_bytes, records: records_max } = allowance.unwrap_or_default();
+        let room = self.bytes_max.saturating_sub(self.bytes()).min(allowed_bytes as usize);
         let rack = Some(&*self.request.rack_id)
             .filter(|rack| !rack.is_empty() && self.context.settings.nearest_replica);
         let isolation = lookup::isolation(self.request.isolation_level);
@@ -97,15 +162,17 @@ impl<'a> Pass<'a> {
             known_epoch: lookup::known_epoch(asked.current_leader_epoch),
             bytes_max: room.min(asked.partition_max_bytes.max(0) as usize),
             // Or a batch above the limits would block its consumer for ever.
-            at_least_one: self.bytes == 0,
+            at_least_one: self.bytes() == 0 && allowance.is_some(),
             rack: rack.map(|rack| (rack, self.view.image())),
             watch: (!entry.watched).then_some((&session.watch, slot)),
         };
-        let found = replica.read(read).await.map_err(|error| match codes::of_read(error) {
-            ErrorCode::KAFKA_STORAGE_ERROR if self.version < FIRST_STORAGE_ERROR_VERSION => {
-                ErrorCode::NOT_LEADER_OR_FOLLOWER
+        let found = read_about(replica, read, records_max).await.map_err(|error| {
+            match codes::of_read(error) {
+                ErrorCode::KAFKA_STORAGE_ERROR if self.version < FIRST_STORAGE_ERROR_VERSION => {
+                    ErrorCode::NOT_LEADER_OR_FOLLOWER
+                }
+                code => code,
             }
-            code => code,
         })?;
         entry.watched = true;
         if self.version < FIRST_ZSTD_VERSION
@@ -120,9 +187,14 @@ impl<'a> Pass<'a> {
             AbortedTransaction { producer_id, first_offset: first.0 }
         });
         let records = found.slice.map_or(Records::EMPTY, |slice| Records::File(slice.range));
-        self.bytes += records.len();
+        let taken =
+            Amount { bytes: records.len() as u64, records: (next.0 - asked.fetch_offset) as u64 };
+        self.taken += taken;
+        if let Some((_, own)) = self.metered.get_mut(&topic.id) {
+            *own += taken;
+        }
         self.files += usize::from(!records.is_empty());
-        self.urgent |= found.nearer.is_some() || (more && self.bytes > 0);
+        self.urgent |= found.nearer.is_some() || (more && self.bytes() > 0);
         let result = ResponsePartition {
             partition_index: asked.partition,
             high_watermark: found.high_watermark.0,
@@ -134,5 +206,28 @@ impl<'a> Pass<'a> {
             ..Default::default()
         };
         Ok((result, more))
+    }
+}
+
+/// A log is read by size, so a slice with too many records is read again, as much smaller.
+async fn read_about(
+    replica: &Partition,
+    read: Read<'_>,
+    records_max: u64,
+) -> Result<Fetched, ReadError> {
+    let again = Read { watch: None, ..read };
+    let found = replica.read(read).await?;
+    let sizes =
+        found.slice.as_ref().map(|it| (it.range.len as u64, (it.next.0 - again.from.0) as u64));
+    match sizes.filter(|&(_, records)| records > records_max) {
+        Some((bytes, records)) => {
+            replica
+                .read(Read {
+                    bytes_max: (bytes.saturating_mul(records_max) / records) as usize,
+                    ..again
+                })
+                .await
+        }
+        None => Ok(found),
     }
 }

@@ -1,6 +1,7 @@
 //! ListGroups, DescribeGroups, ConsumerGroupDescribe and DeleteGroups.
 
 use millrace_engine::Access;
+use millrace_wire::access::Operation::{Delete, Describe};
 use millrace_wire::messages::consumer_group_describe::{
     self, ConsumerGroupDescribeRequest, ConsumerGroupDescribeResponse,
 };
@@ -15,19 +16,13 @@ use millrace_wire::{ErrorCode, Str};
 
 use super::{check_name, with_groups};
 use crate::api::controller::once_each;
-use crate::server::Context;
+use crate::context::{Context, Resource};
 
-/// Kafka's bits for Read, Delete, Describe, DescribeConfigs and AlterConfigs.
-const GROUP_OPERATIONS: i32 = 0b1101_0100_1000;
 /// Before this version, a missing group is described as dead.
 const FIRST_NOT_FOUND_VERSION: i16 = 6;
 
 fn distinct(ids: Vec<Str>) -> impl Iterator<Item = Str> {
     once_each(ids, Str::clone).into_iter().map(|(id, _)| id)
-}
-
-fn operations(wanted: bool) -> i32 {
-    if wanted { GROUP_OPERATIONS } else { i32::MIN }
 }
 
 pub(crate) async fn list(
@@ -36,7 +31,12 @@ pub(crate) async fn list(
     request: ListGroupsRequest,
 ) -> ListGroupsResponse {
     match context.engine.list_groups(&request).await {
-        Ok(groups) => ListGroupsResponse { groups, ..Default::default() },
+        Ok(mut groups) => {
+            if !context.may(Describe, Resource::Cluster) {
+                groups.retain(|it| context.may(Describe, Resource::Group(&it.group_id)));
+            }
+            ListGroupsResponse { groups, ..Default::default() }
+        }
         Err(error_code) => ListGroupsResponse { error_code, ..Default::default() },
     }
 }
@@ -47,10 +47,11 @@ pub(crate) async fn describe_classic(
     request: DescribeGroupsRequest,
 ) -> DescribeGroupsResponse {
     use describe_groups::DescribedGroup;
-    let authorized_operations = operations(request.include_authorized_operations);
     let mut response = DescribeGroupsResponse::default();
     for group_id in distinct(request.groups) {
-        let found = with_groups(context, &group_id, Access::Read, |groups, _| {
+        let authorized_operations =
+            context.operations(request.include_authorized_operations, Resource::Group(&group_id));
+        let found = with_groups(context, (Describe, &group_id), Access::Read, |groups, _| {
             groups.describe_classic(&group_id)
         })
         .await;
@@ -81,18 +82,23 @@ pub(crate) async fn describe_consumer(
     request: ConsumerGroupDescribeRequest,
 ) -> ConsumerGroupDescribeResponse {
     use consumer_group_describe::DescribedGroup;
-    let authorized_operations = operations(request.include_authorized_operations);
     let mut response = ConsumerGroupDescribeResponse::default();
     for group_id in distinct(request.group_ids) {
+        let authorized_operations =
+            context.operations(request.include_authorized_operations, Resource::Group(&group_id));
         let found = async {
-            check_name(&group_id)?;
-            let described = with_groups(context, &group_id, Access::Read, |groups, turn| {
-                groups.describe_consumer(&group_id, turn.image(), turn.settings())
-            });
+            check_name(context, Describe, &group_id)?;
+            let described =
+                with_groups(context, (Describe, &group_id), Access::Read, |groups, turn| {
+                    groups.describe_consumer(&group_id, turn.image(), turn.settings())
+                });
             described.await
         };
         let (found, missing) = (found.await, DescribedGroup { group_id, ..Default::default() });
         response.groups.push(match found {
+            Ok(Ok(group)) if !sees_topics_of(context, &group) => {
+                DescribedGroup { error_code: ErrorCode::TOPIC_AUTHORIZATION_FAILED, ..missing }
+            }
             Ok(Ok(group)) => DescribedGroup { authorized_operations, ..group },
             Ok(Err(why)) => DescribedGroup {
                 error_code: ErrorCode::GROUP_ID_NOT_FOUND,
@@ -105,6 +111,12 @@ pub(crate) async fn describe_consumer(
     response
 }
 
+fn sees_topics_of(context: &Context, group: &consumer_group_describe::DescribedGroup) -> bool {
+    let assignments = group.members.iter().flat_map(|it| [&it.assignment, &it.target_assignment]);
+    let mut topics = assignments.flat_map(|it| &it.topic_partitions);
+    topics.all(|it| context.demand(Describe, Resource::Topic(&it.topic_name)).is_ok())
+}
+
 pub(crate) async fn delete(
     context: &Context,
     _: i16,
@@ -112,7 +124,7 @@ pub(crate) async fn delete(
 ) -> DeleteGroupsResponse {
     let mut response = DeleteGroupsResponse::default();
     for group_id in distinct(request.groups_names) {
-        let deleted = with_groups(context, &group_id, Access::Write, |groups, turn| {
+        let deleted = with_groups(context, (Delete, &group_id), Access::Write, |groups, turn| {
             groups.delete(turn, &group_id)
         })
         .await;

@@ -1,8 +1,9 @@
 //! What members send: JoinGroup, SyncGroup, Heartbeat, LeaveGroup and ConsumerGroupHeartbeat.
 
-use millrace_coordinator::Overtaken;
 use millrace_coordinator::groups::{Caller, Deferred, Groups, Ticket, Turn};
+use millrace_coordinator::{ID_BYTES_MAX, Overtaken};
 use millrace_engine::Access;
+use millrace_wire::access::Operation::{Describe, Read};
 use millrace_wire::messages::consumer_group_heartbeat::{
     ConsumerGroupHeartbeatRequest, ConsumerGroupHeartbeatResponse,
 };
@@ -13,7 +14,7 @@ use millrace_wire::messages::sync_group::{SyncGroupRequest, SyncGroupResponse};
 use millrace_wire::{ErrorCode, Str};
 
 use super::{check_name, with_groups};
-use crate::server::Context;
+use crate::context::{Context, Resource};
 
 const FIRST_BATCHED_LEAVE_VERSION: i16 = 3;
 
@@ -22,7 +23,7 @@ async fn await_group(
     id: &str,
     act: impl FnOnce(&mut Groups, &mut Turn<'_>, Ticket),
 ) -> Result<Deferred, ErrorCode> {
-    check_name(id)?;
+    check_name(context, Read, id)?;
     context.engine.await_group(id, act).await
 }
 
@@ -70,7 +71,7 @@ pub(crate) async fn heartbeat(
     request: HeartbeatRequest,
 ) -> HeartbeatResponse {
     let heard = async {
-        check_name(&request.group_id)?;
+        check_name(context, Read, &request.group_id)?;
         context.engine.heartbeat(&request).await
     };
     let error_code = match heard.await {
@@ -92,8 +93,8 @@ pub(crate) async fn leave(
             vec![MemberIdentity { member_id: request.member_id.clone(), ..Default::default() }];
     }
     let left = async {
-        check_name(&request.group_id)?;
-        with_groups(context, &request.group_id, Access::Write, |groups, turn| {
+        check_name(context, Read, &request.group_id)?;
+        with_groups(context, (Read, &request.group_id), Access::Write, |groups, turn| {
             groups.leave(turn, &request)
         })
         .await
@@ -115,13 +116,20 @@ pub(crate) async fn consumer_heartbeat(
     let failed = |error_code, error_message| {
         Ok(ConsumerGroupHeartbeatResponse { error_code, error_message, ..Default::default() })
     };
-    if check_name(request.group_id.trim()).is_err() {
+    let mut topics = request.subscribed_topic_names.iter().flatten();
+    let permit = context.demand(Read, Resource::Group(&request.group_id));
+    if let Err(code) = permit
+        .and_then(|()| topics.try_for_each(|it| context.demand(Describe, Resource::Topic(it))))
+    {
+        return failed(code, None);
+    }
+    if !(1..=ID_BYTES_MAX).contains(&request.group_id.trim().len()) {
         return failed(
             ErrorCode::INVALID_REQUEST,
             Some(Str::from_static("GroupId has 1 to 1024 bytes")),
         );
     }
-    let heard = with_groups(context, &request.group_id, Access::Write, |groups, turn| {
+    let heard = with_groups(context, (Read, &request.group_id), Access::Write, |groups, turn| {
         groups.consumer_heartbeat(turn, caller, &request)
     });
     heard.await.unwrap_or_else(|code| failed(code, None))

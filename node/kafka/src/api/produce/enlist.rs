@@ -4,12 +4,13 @@
 use foldhash::HashMap;
 use millrace_coordinator::transactions::Producer;
 use millrace_metadata::{PartitionId, topic_name};
+use millrace_wire::access::Operation::Write;
 use millrace_wire::batch::{BatchHeader, Stamp};
 use millrace_wire::messages::produce::ProduceRequest;
 use millrace_wire::{ErrorCode, Records, Str};
 
+use crate::context::Context;
 use crate::lookup;
-use crate::server::Context;
 
 const FIRST_ABORTABLE_VERSION: i16 = 11;
 /// From this version on, the client does not add partitions to its transaction itself.
@@ -34,7 +35,12 @@ impl Enlisted {
         let view = context.engine.view();
         let (mut producer, mut ids, mut places) = (None, Vec::new(), Vec::new());
         for asked in &request.topic_data {
-            let Ok(topic) = lookup::topic(view.image(), &asked.name, asked.topic_id) else {
+            let Ok(topic) = lookup::permitted_topic(
+                context,
+                Write,
+                view.image(),
+                (&asked.name, asked.topic_id),
+            ) else {
                 continue;
             };
             for partition in

@@ -15,6 +15,7 @@ use enlist::Enlisted;
 pub(crate) use gaps::Gaps;
 use millrace_engine::{Acks, AppendError, Commit, NotAdmitted, Partition, Pending, View};
 use millrace_metadata::{PartitionId, Topic, topic_name};
+use millrace_wire::access::Operation;
 use millrace_wire::batch::{BatchHeader, Compression};
 use millrace_wire::messages::produce::{
     CurrentLeader, NodeEndpoint, ProduceRequest, ProduceResponse, RecordError, ResponsePartition,
@@ -24,8 +25,9 @@ use millrace_wire::{EncodeError, ErrorCode, Output, Records, RequestHeader, Str,
 use tokio::time::Instant;
 
 use crate::codes;
+use crate::context::{Context, Resource};
 use crate::lookup::{self, Hints, Node};
-use crate::server::Context;
+use crate::throttle::{self, Amount, Limits, PUBLISH};
 
 /// The first version whose batches have today's format.
 const FIRST_VERSION: i16 = 3;
@@ -37,6 +39,8 @@ pub(crate) struct Produced {
     version: i16,
     acks: i16,
     pub(crate) deadline: Instant,
+    /// How long the client must hold off.
+    pub(crate) pause: Duration,
     response: ProduceResponse,
     partitions: usize,
     /// Each with the position of its topic and partition in the response.
@@ -46,6 +50,7 @@ pub(crate) struct Produced {
 pub(crate) async fn append(
     context: &Context,
     gaps: &mut Gaps,
+    limits: &Limits,
     header: &RequestHeader,
     request: ProduceRequest,
 ) -> Produced {
@@ -57,7 +62,12 @@ pub(crate) async fn append(
         1 => Ok(Acks::Leader),
         _ => Err(ErrorCode::INVALID_REQUIRED_ACKS),
     };
-    let enlisted = match &request.transactional_id {
+    // Without an id, a batch of a transaction is refused further on.
+    let id = request.transactional_id.as_deref();
+    let permit =
+        id.map_or(Ok(()), |id| context.demand(Operation::Write, Resource::TransactionalId(id)));
+    let acks = permit.and(acks);
+    let enlisted = match id {
         Some(id) if acks.is_ok() => {
             Some(Box::pin(Enlisted::ask(context, version, id, &request)).await)
         }
@@ -73,12 +83,19 @@ pub(crate) async fn append(
             responses: Vec::with_capacity(request.topic_data.len()),
             ..Default::default()
         },
+        pause: Duration::ZERO,
         partitions: 0,
         pending: Vec::new(),
     };
     let mut effort = Effort::default();
     for asked in request.topic_data {
-        let topic = lookup::topic(view.image(), &asked.name, asked.topic_id);
+        let topic = lookup::permitted_topic(
+            context,
+            Operation::Write,
+            view.image(),
+            (&asked.name, asked.topic_id),
+        );
+        let mut amount = Amount::default();
         let mut results = Vec::with_capacity(asked.partition_data.len());
         for partition in asked.partition_data {
             let bytes = if let Some(Records::Bytes(bytes)) = partition.records {
@@ -87,6 +104,7 @@ pub(crate) async fn append(
                 Bytes::new()
             };
             let batch = BatchHeader::parse(&bytes).ok();
+            let size = bytes.len() as u64;
             let place = (&*asked.name, asked.topic_id, partition.index);
             let write = Write {
                 version,
@@ -104,11 +122,19 @@ pub(crate) async fn append(
                 Ok((acks, topic)) => write.append(context, &view, topic, acks, &mut effort).await,
                 Err(code) => (failed(partition.index, code), None),
             };
+            // A refused batch can claim any count, and must not use up the rates of others.
+            if let Some(batch) = batch.filter(|_| result.error_code.is_ok()) {
+                amount += Amount { bytes: size, records: batch.record_count as u64 };
+            }
             gaps.note(place, batch, result.error_code);
             produced.pending.extend(
                 pending.map(|pending| (produced.response.responses.len(), results.len(), pending)),
             );
             results.push(result);
+        }
+        if let Ok(topic) = topic {
+            let own = Limits::of_topic(context, &PUBLISH, topic);
+            produced.pause = produced.pause.max(own.charge(amount)).max(limits.charge(amount));
         }
         produced.partitions += results.len();
         // A name from the request would keep the whole frame in memory until the answer.
@@ -119,6 +145,7 @@ pub(crate) async fn append(
             partition_responses: results,
         });
     }
+    produced.response.throttle_time_ms = throttle::millis(produced.pause);
     produced
 }
 

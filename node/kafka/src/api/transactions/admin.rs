@@ -4,6 +4,7 @@ use millrace_coordinator::Pattern;
 use millrace_coordinator::transactions::{Producer, Status, Transaction};
 use millrace_engine::{ProducerState, unix_millis};
 use millrace_metadata::topic_name;
+use millrace_wire::access::Operation::{Alter, ClusterAction, Describe, Read};
 use millrace_wire::messages::describe_producers::{
     self, DescribeProducersRequest, DescribeProducersResponse,
 };
@@ -19,7 +20,7 @@ use millrace_wire::messages::write_txn_markers::{
 use millrace_wire::{ErrorCode, Str};
 
 use crate::api::controller::once_each;
-use crate::server::Context;
+use crate::context::{Context, Resource};
 use crate::{codes, lookup};
 
 /// States of Kafka's that no transaction is ever in here.
@@ -50,6 +51,7 @@ pub(crate) async fn describe_producers(
                 |(partition_index, _)| {
                     let found = topic_name::check(&topic.name)
                         .map_err(|_| ErrorCode::INVALID_TOPIC_EXCEPTION)
+                        .and_then(|()| context.demand(Read, Resource::Topic(&topic.name)))
                         .and_then(|()| lookup::named_replica(&view, &topic.name, partition_index))
                         .and_then(|replica| replica.producers().map_err(codes::of_read));
                     let error_code = found.as_ref().err().copied().unwrap_or_default();
@@ -75,9 +77,10 @@ pub(crate) async fn describe(
     use describe_transactions::{TopicData, TransactionState};
     let mut response = DescribeTransactionsResponse::default();
     for (transactional_id, _) in once_each(request.transactional_ids, Str::clone) {
-        let found = match &*transactional_id {
-            "" => Err(ErrorCode::INVALID_REQUEST),
-            id => context.engine.describe_transaction(id).await,
+        let found = match context.demand(Describe, Resource::TransactionalId(&transactional_id)) {
+            Err(code) => Err(code),
+            Ok(()) if transactional_id.is_empty() => Err(ErrorCode::INVALID_REQUEST),
+            Ok(()) => context.engine.describe_transaction(&transactional_id).await,
         };
         response.transaction_states.push(match found {
             Err(error_code) => {
@@ -94,6 +97,7 @@ pub(crate) async fn describe(
                 topics: found
                     .topics()
                     .into_iter()
+                    .filter(|it| context.may(Describe, Resource::Topic(&it.topic)))
                     .map(|it| TopicData { topic: it.topic, partitions: it.partitions })
                     .collect(),
             },
@@ -124,7 +128,8 @@ pub(crate) async fn list(
         let is_selected = wanted.contains(&Some(it.status))
             && (producers.is_empty() || producers.binary_search(&it.producer.id).is_ok())
             && (request.duration_filter < 0 || now_ms - it.started_ms > request.duration_filter)
-            && pattern.as_ref().is_none_or(|pattern| pattern.matches(id));
+            && pattern.as_ref().is_none_or(|pattern| pattern.matches(id))
+            && context.may(Describe, Resource::TransactionalId(id));
         is_selected.then(|| list_transactions::TransactionState {
             transactional_id: id.clone(),
             producer_id: it.producer.id,
@@ -154,6 +159,8 @@ pub(crate) async fn write_markers(
 ) -> WriteTxnMarkersResponse {
     use write_txn_markers::{ResponseMarker, ResponsePartition, ResponseTopic};
     let view = context.engine.view();
+    let needed = if context.may(Alter, Resource::Cluster) { Alter } else { ClusterAction };
+    let permit = context.demand(needed, Resource::Cluster);
     let mut response = WriteTxnMarkersResponse::default();
     for marker in request.markers {
         let producer = Producer { id: marker.producer_id, epoch: marker.producer_epoch };
@@ -161,13 +168,17 @@ pub(crate) async fn write_markers(
         for topic in marker.topics {
             let mut partitions = Vec::new();
             for partition_index in topic.partition_indexes {
-                let written = match lookup::named_replica(&view, &topic.name, partition_index) {
-                    Err(code) => Err(code),
-                    Ok(_) if marker.transaction_result => Err(ErrorCode::INVALID_REQUEST),
-                    Ok(replica) => {
-                        context.engine.abort_on(replica, producer, marker.coordinator_epoch).await
-                    }
-                };
+                let written =
+                    match permit.and(lookup::named_replica(&view, &topic.name, partition_index)) {
+                        Err(code) => Err(code),
+                        Ok(_) if marker.transaction_result => Err(ErrorCode::INVALID_REQUEST),
+                        Ok(replica) => {
+                            context
+                                .engine
+                                .abort_on(replica, producer, marker.coordinator_epoch)
+                                .await
+                        }
+                    };
                 partitions.push(ResponsePartition {
                     partition_index,
                     error_code: written.err().unwrap_or_default(),

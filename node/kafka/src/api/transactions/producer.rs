@@ -4,6 +4,9 @@ use millrace_coordinator::groups::Caller;
 use millrace_coordinator::transactions::{Init, Producer, Protocol, Refusal};
 use millrace_coordinator::{ID_BYTES_MAX, Overtaken, partition_for};
 use millrace_metadata::controller::InternalTopic;
+use millrace_metadata::topic_name;
+use millrace_wire::access::Operation::{IdempotentWrite, Read, Write};
+use millrace_wire::access::ResourceType;
 use millrace_wire::messages::add_offsets_to_txn::{
     AddOffsetsToTxnRequest, AddOffsetsToTxnResponse,
 };
@@ -14,14 +17,16 @@ use millrace_wire::messages::end_txn::{EndTxnRequest, EndTxnResponse};
 use millrace_wire::messages::init_producer_id::{InitProducerIdRequest, InitProducerIdResponse};
 use millrace_wire::{ErrorCode, Str};
 
-use crate::server::Context;
+use crate::context::{Context, Resource};
 
 /// The versions from which clients know PRODUCER_FENCED.
 const FIRST_FENCED_INIT_VERSION: i16 = 4;
 const FIRST_FENCED_VERSION: i16 = 2;
 const FIRST_EPOCH_EACH_VERSION: i16 = 5;
 
-fn check_id(id: &str) -> Result<(), Refusal> {
+/// Whether the client may use this transactional id.
+fn check_id(context: &Context, id: &str) -> Result<(), Refusal> {
+    context.demand(Write, Resource::TransactionalId(id))?;
     if (1..=ID_BYTES_MAX).contains(&id.len()) {
         Ok(())
     } else {
@@ -59,6 +64,13 @@ pub(crate) async fn init(
             return Err(ErrorCode::INVALID_REQUEST.into());
         }
         let Some(id) = request.transactional_id else {
+            if !context.subject.may_on_some(
+                context.engine.view().image(),
+                Write,
+                ResourceType::Topic,
+            ) {
+                context.demand(IdempotentWrite, Resource::Cluster)?;
+            }
             let id = context
                 .engine
                 .new_producer_id()
@@ -66,7 +78,7 @@ pub(crate) async fn init(
                 .map_err(|_| ErrorCode::COORDINATOR_LOAD_IN_PROGRESS)?;
             return Ok(Producer { id, epoch: 0 });
         };
-        check_id(&id)?;
+        check_id(context, &id)?;
         let (timeout_ms, known) =
             (request.transaction_timeout_ms, Some(known).filter(|&it| it != NOBODY));
         context
@@ -90,28 +102,34 @@ pub(crate) async fn add_partitions(
         epoch: request.v3_and_below_producer_epoch,
     };
     let view = context.engine.view();
-    let exists = |name: &str, index| {
-        view.image().topic_named(name).is_some_and(|it| it.partition(index).is_some())
+    let check = |name: &str, index| {
+        if topic_name::is_internal(name) {
+            return Err(ErrorCode::TOPIC_AUTHORIZATION_FAILED);
+        }
+        context.demand(Write, Resource::Topic(name))?;
+        let found = view.image().topic_named(name).and_then(|it| it.partition(index));
+        found.ok_or(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION)
     };
     let places: Vec<_> = topics
         .iter()
         .flat_map(|it| it.partitions.iter().map(|&index| (it.name.clone(), index)))
         .collect();
     let added = async {
-        if !places.iter().all(|(name, index)| exists(name, *index)) {
+        check_id(context, &id)?;
+        if places.iter().any(|(name, index)| check(name, *index).is_err()) {
             return Err(ErrorCode::OPERATION_NOT_ATTEMPTED.into());
         }
-        check_id(&id)?;
         context.engine.add_to_transaction(&id, producer, &places, caller.connection).await
     };
     let (_, code) = settle(added.await, caller.version >= FIRST_FENCED_VERSION)?;
     let results = topics.into_iter().map(|topic| {
         let result = |&partition_index: &i32| ResponsePartition {
             partition_index,
-            partition_error_code: if exists(&topic.name, partition_index) {
-                code
-            } else {
-                ErrorCode::UNKNOWN_TOPIC_OR_PARTITION
+            partition_error_code: match code {
+                ErrorCode::OPERATION_NOT_ATTEMPTED => {
+                    check(&topic.name, partition_index).err().unwrap_or(code)
+                }
+                _ => code,
             },
         };
         ResponseTopic {
@@ -131,7 +149,8 @@ pub(crate) async fn add_offsets(
     request: AddOffsetsToTxnRequest,
 ) -> Result<AddOffsetsToTxnResponse, Overtaken> {
     let added = async {
-        check_id(&request.transactional_id)?;
+        check_id(context, &request.transactional_id)?;
+        context.demand(Read, Resource::Group(&request.group_id))?;
         let offsets = InternalTopic::Offsets;
         // It may be the first to need the topic. If that fails, the topic is not found.
         _ = context.engine.provide_internal_topic(offsets).await;
@@ -158,7 +177,7 @@ pub(crate) async fn end(
     request: EndTxnRequest,
 ) -> Result<EndTxnResponse, Overtaken> {
     let ended = async {
-        check_id(&request.transactional_id)?;
+        check_id(context, &request.transactional_id)?;
         let producer = Producer { id: request.producer_id, epoch: request.producer_epoch };
         let protocol = if caller.version >= FIRST_EPOCH_EACH_VERSION {
             Protocol::EpochEach

@@ -3,121 +3,111 @@
 //! Produce requests overlap, each appended as it arrives and answered when it has committed. Any
 //! other request waits until those before it are answered.
 
+mod close;
+mod dispatch;
+mod opening;
+
 use std::collections::VecDeque;
 use std::future::poll_fn;
 use std::net::SocketAddr;
 use std::pin::pin;
 use std::sync::Arc;
 use std::task::Poll;
+use std::time::Duration;
 
-use bytes::Bytes;
-use millrace_coordinator::Overtaken;
+pub(crate) use close::Close;
 use millrace_coordinator::groups::Caller;
-use millrace_wire::messages::fetch::FetchRequest;
-use millrace_wire::messages::produce::ProduceRequest;
-use millrace_wire::{
-    ApiKey, DecodeError, EncodeError, Output, RequestHeader, decode_request, encode_response,
-};
+use millrace_engine::{STAGED_BYTES_MAX, transmit};
+use millrace_security::Writer;
+use millrace_wire::Output;
+use opening::Opened;
 use tokio::net::TcpStream;
-use tokio::net::tcp::WriteHalf;
-use tokio::time::{Instant, sleep_until, timeout_at};
+use tokio::sync::SemaphorePermit;
+use tokio::time::{Instant, sleep_until, timeout, timeout_at};
 use tokio_util::sync::CancellationToken;
 
 use crate::admission::Seat;
-use crate::api;
 use crate::api::fetch::Sessions;
 use crate::api::produce::{Gaps, Produced};
+use crate::context::Context;
 use crate::frames::{FrameError, Frames};
-use crate::server::Context;
+use crate::login::{Login, Rejection};
+use crate::server::Shared;
+use crate::throttle::Throttle;
 
 /// With this many partitions' writes unanswered, the connection is not read.
 const UNANSWERED_WRITES_MAX: usize = 4096;
 /// With this much to send, the next request waits until it is sent.
 const OUTPUT_BYTES_MAX: usize = 64 << 10;
-
-/// Why a connection ends.
-#[derive(Debug, thiserror::Error)]
-pub(crate) enum Close {
-    #[error(transparent)]
-    Frame(#[from] FrameError),
-    #[error("cannot decode a request: {0}")]
-    Decode(#[from] DecodeError),
-    #[error("cannot encode a response: {0}")]
-    Encode(#[from] EncodeError),
-    #[error("a write with acks=0 failed with {0}")]
-    Unacknowledged(millrace_wire::ErrorCode),
-    #[error(transparent)]
-    Overtaken(#[from] Overtaken),
-    #[error("it was idle")]
-    Idle,
-    #[error("the broker is stopping")]
-    Stopping,
-}
-
-impl Close {
-    fn is_clients_fault(&self) -> bool {
-        !matches!(
-            self,
-            Self::Idle
-                | Self::Stopping
-                | Self::Overtaken(_)
-                | Self::Frame(FrameError::Closed | FrameError::Io(_))
-        )
-    }
-}
+/// How long a client may leave its answers unread while it keeps others from a request's room.
+const BRIEF_PATIENCE: Duration = Duration::from_secs(2);
 
 struct Connection<'a> {
-    context: &'a Context,
+    context: Context,
     stopping: &'a CancellationToken,
     /// Each request adds its own client id and version.
     caller: Caller,
+    login: Login<'a>,
     frames: Frames<'a>,
-    socket: WriteHalf<'a>,
+    /// Of the request that is being served.
+    room: Option<SemaphorePermit<'a>>,
+    socket: Writer<'a>,
     output: Output,
     unanswered: VecDeque<Produced>,
     unanswered_writes: usize,
     gaps: Gaps,
     sessions: Sessions,
+    publishing: Throttle,
+    dispatching: Throttle,
 }
 
 pub(crate) async fn serve(
-    mut stream: TcpStream,
+    stream: TcpStream,
     peer: SocketAddr,
-    _seat: Seat,
-    context: Arc<Context>,
+    seat: Seat,
+    shared: Arc<Shared>,
     stopping: CancellationToken,
 ) {
-    _ = stream.set_nodelay(true);
-    let _counted = context.metrics.connection();
-    let (reader, socket) = stream.split();
+    let _counted = shared.metrics.connection();
+    let (number, due) =
+        (shared.engine.accept_connection(), Instant::now() + shared.settings.handshake_timeout);
+    let opening =
+        Box::pin(stopping.run_until_cancelled(opening::open(stream, peer, seat, &shared, due)));
+    let Some(Some(Opened { mut socket, context, certified, seat: _seat })) = opening.await else {
+        return;
+    };
+    let (reader, socket) = socket.split();
+    let login = Login::new(&shared.gate, certified, due);
+    let host = format!("/{}", context.peer.ip().to_canonical()).into();
     let mut connection = Connection {
-        context: &context,
         stopping: &stopping,
-        caller: Caller {
-            host: format!("/{}", peer.ip().to_canonical()).into(),
-            connection: context.engine.accept_connection(),
-            ..Default::default()
-        },
-        frames: Frames::new(reader, &context.budget, context.settings.frame_bytes_max),
+        caller: Caller { host, connection: number, ..Default::default() },
+        frames: Frames::new(reader, &shared.budget, frame_bytes_max(&context, &login)),
+        context,
+        login,
+        room: None,
         socket,
         output: Output::new(),
         unanswered: VecDeque::new(),
         unanswered_writes: 0,
         gaps: Gaps::default(),
         sessions: Sessions::default(),
+        publishing: Throttle::default(),
+        dispatching: Throttle::default(),
     };
     let Err(close) = connection.run().await;
-    if close.is_clients_fault() {
-        context.metrics.bad_requests.inc();
-        tracing::warn!(%peer, "closing a connection: {close}");
-    } else {
-        tracing::debug!(%peer, "closing a connection: {close}");
-    }
+    connection.room = None;
+    close.report(&connection.context);
     // The requests before the last one are still owed their answers.
     if !matches!(close, Close::Frame(FrameError::Io(_))) && connection.answer_writes().await.is_ok()
     {
         _ = connection.flush().await;
     }
+}
+
+fn frame_bytes_max(context: &Context, login: &Login<'_>) -> usize {
+    let settings = &context.settings;
+    if login.due().is_some() { settings.stranger_bytes_max } else { settings.frame_bytes_max }
 }
 
 impl Connection<'_> {
@@ -131,8 +121,12 @@ impl Connection<'_> {
             while self.unanswered_writes < UNANSWERED_WRITES_MAX
                 && let Some(frame) = self.frames.take()?
             {
-                self.dispatch(frame.bytes).await?;
-                drop(frame.room);
+                self.room = frame.room;
+                let pause = self.dispatch(frame.bytes, Instant::now()).await?;
+                self.room = None;
+                if !pause.is_zero() {
+                    Box::pin(self.hold_off(pause.min(idle_timeout))).await?;
+                }
                 active_at = Instant::now();
                 if self.output.len() >= OUTPUT_BYTES_MAX {
                     self.flush().await?;
@@ -141,8 +135,9 @@ impl Connection<'_> {
             self.flush().await?;
 
             let write_deadline = self.unanswered.front().map(|produced| produced.deadline);
-            let deadline = write_deadline.into_iter().chain(self.frames.deadline()).min();
-            let deadline = deadline.unwrap_or(active_at + idle_timeout);
+            let deadlines = [write_deadline, self.frames.deadline(), self.login.due()];
+            let deadline =
+                deadlines.into_iter().flatten().min().unwrap_or(active_at + idle_timeout);
             if deadline < alarm.deadline() || alarm.is_elapsed() {
                 alarm.as_mut().reset(deadline);
             }
@@ -163,6 +158,9 @@ impl Connection<'_> {
 
     fn check_deadlines(&mut self, idle_at: Instant) -> Result<(), Close> {
         let now = Instant::now();
+        if self.login.due().is_some_and(|due| due <= now) {
+            return Err(Rejection::Late.into());
+        }
         self.frames.check_arrival(now)?;
         match self.unanswered.front_mut() {
             Some(oldest) if oldest.deadline <= now => oldest.time_out(),
@@ -172,52 +170,14 @@ impl Connection<'_> {
         Ok(())
     }
 
-    /// Every request passes here.
-    async fn dispatch(&mut self, mut frame: Bytes) -> Result<(), Close> {
-        let context = self.context;
-        context.metrics.received_bytes.inc_by(frame.len() as u64);
-        let header = RequestHeader::decode(&mut frame)?;
-        context.metrics.request(header.api_key);
-        let (version, elements_max) = (header.api_version, context.budget.elements_max());
-        if header.api_key == ApiKey::Produce {
-            let request: ProduceRequest = decode_request(frame, version, elements_max)?;
-            let produced = api::produce::append(context, &mut self.gaps, &header, request).await;
-            return self.queue(produced);
-        }
+    /// Answers at once, and then reads nothing for a while, whether or not the client heeds its
+    /// throttle time (KIP-219).
+    async fn hold_off(&mut self, pause: Duration) -> Result<(), Close> {
+        self.context.metrics.throttled_requests.inc();
+        let until = Instant::now() + pause;
         self.answer_writes().await?;
         self.flush().await?;
-        if header.api_key != ApiKey::Fetch {
-            return self.exchange(&header, frame).await;
-        }
-        let request: FetchRequest = decode_request(frame, version, elements_max)?;
-        let response = tokio::select! {
-            biased;
-            response = api::fetch::answer(context, &mut self.sessions, version, request, self.stopping) => response,
-            closed = self.frames.closed() => return Err(closed.into()),
-        };
-        Ok(encode_response::<FetchRequest>(
-            &mut self.output,
-            header.correlation_id,
-            version,
-            &response,
-        )?)
-    }
-
-    async fn exchange(&mut self, header: &RequestHeader, body: Bytes) -> Result<(), Close> {
-        let client_id = header.client_id.clone().unwrap_or_default();
-        let caller = Caller { client_id, version: header.api_version, ..self.caller.clone() };
-        // Boxed, so that a connection does not carry the state of every API.
-        let answer = Box::pin(api::answer(self.context, &caller, header, body, &mut self.output));
-        if !matches!(header.api_key, ApiKey::JoinGroup | ApiKey::SyncGroup) {
-            return answer.await;
-        }
-        // These wait for other members, which can take minutes.
-        tokio::select! {
-            biased;
-            answered = answer => answered,
-            closed = self.frames.closed() => Err(closed.into()),
-            () = self.stopping.cancelled() => Err(Close::Stopping),
-        }
+        self.stopping.run_until_cancelled(sleep_until(until)).await.ok_or(Close::Stopping)
     }
 
     fn queue(&mut self, produced: Produced) -> Result<(), Close> {
@@ -234,7 +194,7 @@ impl Connection<'_> {
         let settled = |produced: &mut Produced| produced.poll_settled(None).is_ready();
         while let Some(produced) = self.unanswered.pop_front_if(settled) {
             self.unanswered_writes -= produced.weight();
-            produced.answer(self.context, &mut self.output)?;
+            produced.answer(&self.context, &mut self.output)?;
         }
         Ok(())
     }
@@ -259,10 +219,13 @@ impl Connection<'_> {
         if self.output.is_empty() {
             return Ok(());
         }
-        self.context.metrics.sent_bytes.inc_by(self.output.len() as u64);
-        let patience = self.context.settings.idle_timeout;
-        let sent =
-            millrace_engine::transmit(self.socket.as_ref(), self.output.drain(), patience).await;
-        Ok(sent.map_err(FrameError::Io)?)
+        let Shared { metrics, settings, budget, .. } = &*self.context;
+        metrics.sent_bytes.inc_by(self.output.len() as u64);
+        let is_urgent =
+            self.room.is_some() || self.frames.holds_room() || self.login.due().is_some();
+        let limit = if is_urgent { BRIEF_PATIENCE } else { settings.idle_timeout };
+        let held_bytes = self.output.held_bytes() + self.output.len().min(STAGED_BYTES_MAX);
+        let patience = || async { _ = timeout(limit, budget.backlog.hold(held_bytes)).await };
+        Ok(transmit(&self.socket, self.output.drain(), patience).await.map_err(FrameError::Io)?)
     }
 }

@@ -1,20 +1,28 @@
 //! One pipelined connection to one broker.
 
+mod login;
+
+use std::any::Any;
 use std::marker::PhantomData;
 use std::ops::RangeInclusive;
-use std::sync::Arc;
+use std::pin::pin;
 use std::sync::atomic::{AtomicI32, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use bytes::Bytes;
+use login::Session;
 use millrace_wire::messages::api_versions::{ApiVersion, ApiVersionsRequest, ApiVersionsResponse};
+use millrace_wire::messages::fetch::FetchResponse;
+use millrace_wire::messages::produce::ProduceResponse;
 use millrace_wire::{
     ApiKey, Chunk, ErrorCode, Output, Request, Str, decode_response, encode_request,
 };
+use parking_lot::Mutex;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, timeout_at};
 
-use crate::socket::{self, Ending, Outgoing, Reply, Waiter};
+use crate::socket::{self, Ending, Outgoing, Reply};
 use crate::{Address, Cause, Error, Options};
 
 /// Requests that wait to be written. It is short, so that a slow broker holds callers back.
@@ -36,6 +44,10 @@ struct Link {
     requests: mpsc::Sender<Outgoing>,
     ending: Ending,
     next_correlation_id: AtomicI32,
+    /// Set once the versions are known, if the connection has SASL.
+    session: OnceLock<tokio::sync::Mutex<Session>>,
+    /// Until then the broker reads nothing, so no timeout begins before.
+    throttled_until: Mutex<Instant>,
 }
 
 /// A request that has its place in the connection's order. Dropping this ignores the answer.
@@ -49,11 +61,11 @@ pub struct Pending<R> {
 }
 
 impl Connection {
-    /// Connects, and learns which versions the broker serves.
+    /// Connects, learns which versions the broker serves, and logs in.
     pub async fn connect(address: &Address, options: &Options) -> Result<Self, Error> {
-        let stream = socket::open(address, options.connect_timeout).await.map_err(|error| {
-            Error { address: address.clone(), cause: Cause::Connect(Arc::new(error)) }
-        })?;
+        let stream = socket::open(address, options)
+            .await
+            .map_err(|cause| Error { address: address.clone(), cause })?;
         let (requests, queue) = mpsc::channel(QUEUE_LENGTH_MAX);
         let ending = Ending::default();
         tokio::spawn(socket::run(stream, queue, ending.clone(), options.frame_bytes_max));
@@ -63,10 +75,17 @@ impl Connection {
             requests,
             ending,
             next_correlation_id: AtomicI32::new(0),
+            session: OnceLock::new(),
+            throttled_until: Mutex::new(Instant::now()),
         });
         let mut connection =
             Self { link, served: Arc::default(), timeout: options.connect_timeout };
         connection.served = connection.negotiate().await?.into();
+        if options.security.protocol().has_sasl {
+            let session = Session { security: options.security.clone(), due: Some(Instant::now()) };
+            _ = connection.link.session.set(session.into());
+            connection.keep_session().await?;
+        }
         Ok(connection.with_timeout(options.request_timeout))
     }
 
@@ -136,8 +155,8 @@ impl Connection {
         version: i16,
         request: &R,
     ) -> Result<Pending<R>, Error> {
-        let reply = |correlation_id, frame| Reply::Response(Waiter { correlation_id, frame });
-        self.submit(version, request, reply).await
+        let _session = self.keep_session().await?;
+        self.submit(version, request, Reply::response).await
     }
 
     /// Writes a request that gets no answer, which is a Produce with `acks=0`.
@@ -146,6 +165,7 @@ impl Connection {
         version: i16,
         request: &R,
     ) -> Result<(), Error> {
+        let _session = self.keep_session().await?;
         let mut pending = self.submit(version, request, |_, done| Reply::Written(done)).await?;
         pending.frame().await.map(drop)
     }
@@ -195,7 +215,10 @@ impl Connection {
 impl<R: Request> Pending<R> {
     pub async fn response(mut self) -> Result<R::Response, Error> {
         match decode_response::<R>(self.frame().await?, self.version) {
-            Ok((_, response)) => Ok(response),
+            Ok((_, response)) => {
+                self.link.note_throttle(&response);
+                Ok(response)
+            }
             Err(error) => Err(self.link.error(Cause::Decode(Arc::new(error)))),
         }
     }
@@ -210,17 +233,31 @@ impl Link {
         Error { address: self.address.clone(), cause }
     }
 
+    fn note_throttle(&self, response: &dyn Any) {
+        let produced = response.downcast_ref().map(|it: &ProduceResponse| it.throttle_time_ms);
+        let fetched = response.downcast_ref().map(|it: &FetchResponse| it.throttle_time_ms);
+        if let Some(millis @ 1..) = produced.or(fetched) {
+            *self.throttled_until.lock() = Instant::now() + Duration::from_millis(millis as u64);
+        }
+    }
+
     /// Waits on one of the socket task's channels, which fail only once the connection has ended.
     async fn within<T, E>(
         &self,
         api: ApiKey,
-        start: Instant,
+        mut start: Instant,
         after: Duration,
         step: impl Future<Output = Result<T, E>>,
     ) -> Result<T, Error> {
-        let outcome = match start.checked_add(after) {
-            Some(deadline) => timeout_at(deadline, step).await,
-            None => Ok(step.await),
+        let mut step = pin!(step);
+        let outcome = loop {
+            let Some(deadline) = start.checked_add(after) else { break Ok(step.await) };
+            match timeout_at(deadline, &mut step).await {
+                Err(_) if *self.throttled_until.lock() > start => {
+                    start = *self.throttled_until.lock()
+                }
+                outcome => break outcome,
+            }
         };
         match outcome {
             Ok(Ok(value)) => return Ok(value),

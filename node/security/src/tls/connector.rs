@@ -1,0 +1,119 @@
+//! The client's side of TLS.
+
+use std::sync::Arc;
+use std::{fmt, io};
+
+use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
+use rustls::client::{Resumption, WebPkiServerVerifier};
+use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
+use rustls::sign::SingleCertAndKey;
+use rustls::{
+    CertificateError, ClientConfig, ClientConnection, DigitallySignedStruct, Error, RootCertStore,
+    SignatureScheme,
+};
+use tokio::net::TcpStream;
+
+use super::Settings;
+use super::material::Material;
+use super::reloading::Reloading;
+use crate::{SettingError, Socket};
+
+/// Its clones share the certificates. Without a trust store it trusts the system's CAs.
+#[derive(Clone)]
+pub struct Connector(Arc<Reloading<ClientConfig>>);
+
+impl Connector {
+    pub fn new(settings: Settings) -> Result<Self, SettingError> {
+        Ok(Self(Reloading::new(settings, Box::new(build))?.into()))
+    }
+
+    /// `host` is the name or address that the server's certificate must have.
+    pub async fn connect(&self, tcp: TcpStream, host: &str) -> io::Result<Socket> {
+        let name = ServerName::try_from(host.to_owned()).map_err(io::Error::other)?;
+        let tls = ClientConnection::new(self.0.current(), name).map_err(io::Error::other)?;
+        Box::pin(Socket::secure(tcp, tls.into())).await
+    }
+}
+
+fn build(settings: &Settings, material: Material) -> Result<ClientConfig, SettingError> {
+    let roots = material.roots.unwrap_or_else(|| {
+        let mut roots = RootCertStore::empty();
+        roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
+        roots
+    });
+    if roots.is_empty() {
+        return Err(SettingError::new(
+            "ssl.truststore.location",
+            "it is not set, and the system has no CAs",
+        ));
+    }
+    let begun = settings.begin(ClientConfig::builder_with_provider)?;
+    let chains =
+        WebPkiServerVerifier::builder_with_provider(roots.into(), begun.crypto_provider().clone())
+            .with_crls(material.revocations)
+            .allow_unknown_revocation_status()
+            .build()
+            .map_err(|cause| SettingError::new("ssl.crl.location", cause))?;
+    let begun = match settings.checks_names()? {
+        true => begun.with_webpki_verifier(chains),
+        false => begun.dangerous().with_custom_certificate_verifier(Arc::new(AnyName(chains))),
+    };
+    let mut config = match material.own {
+        Some(own) => begun.with_client_cert_resolver(Arc::new(SingleCertAndKey::from(own))),
+        None => begun.with_no_client_auth(),
+    };
+    config.resumption = Resumption::disabled();
+    Ok(config)
+}
+
+/// Takes a certificate of a trusted CA, whatever names it has.
+#[derive(Debug)]
+struct AnyName(Arc<WebPkiServerVerifier>);
+
+impl ServerCertVerifier for AnyName {
+    fn verify_server_cert(
+        &self,
+        own: &CertificateDer<'_>,
+        others: &[CertificateDer<'_>],
+        name: &ServerName<'_>,
+        ocsp: &[u8],
+        now: UnixTime,
+    ) -> Result<ServerCertVerified, Error> {
+        use CertificateError::{NotValidForName, NotValidForNameContext};
+        // The name is checked last, after the chain.
+        match self.0.verify_server_cert(own, others, name, ocsp, now) {
+            Err(Error::InvalidCertificate(NotValidForName | NotValidForNameContext { .. })) => {
+                Ok(ServerCertVerified::assertion())
+            }
+            verdict => verdict,
+        }
+    }
+
+    fn verify_tls12_signature(
+        &self,
+        message: &[u8],
+        own: &CertificateDer<'_>,
+        signed: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, Error> {
+        self.0.verify_tls12_signature(message, own, signed)
+    }
+
+    fn verify_tls13_signature(
+        &self,
+        message: &[u8],
+        own: &CertificateDer<'_>,
+        signed: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, Error> {
+        self.0.verify_tls13_signature(message, own, signed)
+    }
+
+    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+        self.0.supported_verify_schemes()
+    }
+}
+
+impl fmt::Debug for Connector {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Connector")
+    }
+}

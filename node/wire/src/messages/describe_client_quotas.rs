@@ -1,0 +1,40 @@
+//! DescribeClientQuotas lists the quotas of users and client ids.
+
+use crate::codec::structs;
+use crate::{ErrorCode, Str};
+
+structs! {
+    DescribeClientQuotasRequest {
+        components: Vec<Component>,
+        strict: bool,
+    }
+
+    Component {
+        entity_type: Str,
+        match_type: i8,
+        r#match: Option<Str> = Some(Str::EMPTY),
+    }
+
+    DescribeClientQuotasResponse {
+        throttle_time_ms: i32,
+        error_code: ErrorCode,
+        error_message: Option<Str> = Some(Str::EMPTY),
+        entries: Option<Vec<Entry>> = Some(Vec::new()),
+    }
+
+    Entry {
+        entity: Vec<EntityPart>,
+        values: Vec<Value>,
+    }
+
+    EntityPart {
+        entity_type: Str,
+        /// Null for the default.
+        entity_name: Option<Str> = Some(Str::EMPTY),
+    }
+
+    Value {
+        key: Str,
+        value: f64,
+    }
+}
