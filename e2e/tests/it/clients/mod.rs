@@ -6,6 +6,7 @@ mod groups;
 mod moves;
 mod plugins;
 mod records;
+mod security;
 mod streams;
 mod tools;
 

@@ -1,6 +1,8 @@
 //! The same requests, wrong ones included, to Millrace and to Apache Kafka. The answers must agree
 //! in every field and error code, except where a script states a difference.
 
+mod access;
+mod acls;
 mod classic_groups;
 mod consumer_groups;
 mod data;
@@ -17,12 +19,12 @@ use std::thread;
 use anyhow::Result;
 use millrace_e2e::apache_kafka::ApacheKafka;
 use millrace_e2e::build::{self, Profile};
-use millrace_testkit::Broker;
-use peer::{Peer, System};
+use millrace_testkit::{Broker, Host};
+use peer::{Peer, SASL_PORT, System};
 
 type Script = fn(&mut Peer);
 
-const SCRIPTS: [(&str, Script); 7] = [
+const SCRIPTS: [(&str, Script); 9] = [
     ("topics", topics::script),
     ("records", records::script),
     ("offsets", offsets::script),
@@ -30,9 +32,15 @@ const SCRIPTS: [(&str, Script); 7] = [
     ("consumer groups", consumer_groups::script),
     ("old transactions", transactions::old_protocol),
     ("KIP-890 transactions", transactions::new_protocol),
+    ("users and quotas", access::script),
+    ("ACLs", acls::script),
 ];
 
-const PROPERTIES: [(&str, &str); 7] = [
+const PROPERTIES: [(&str, &str); 11] = [
+    ("authorizer.class.name", "org.apache.kafka.metadata.authorizer.StandardAuthorizer"),
+    ("super.users", "User:ANONYMOUS"),
+    ("sasl.enabled.mechanisms", "PLAIN"),
+    ("listener.name.sasl_plaintext.plain.sasl.jaas.config", "org.apache.kafka.common.security.plain.PlainLoginModule required user_alice=hers;"),
     ("group.initial.rebalance.delay.ms", "0"),
     // Kafka otherwise assigns later, in the background.
     ("group.consumer.assignment.interval.ms", "0"),
@@ -64,6 +72,10 @@ fn millrace_answers_as_apache_kafka_does() -> Result<()> {
         kafka.set(key, value);
         broker.set(key, value);
     }
+    let listeners = |host: &Host| format!("{},SASL_PLAINTEXT://{}:{SASL_PORT}", host.listeners(), host.ip());
+    let [theirs, ours] = [kafka.host(), broker.host()].map(listeners);
+    kafka.set("listeners", theirs).set("listener.security.protocol.map", "PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,SASL_PLAINTEXT:SASL_PLAINTEXT");
+    broker.set("listeners", ours);
     kafka.start()?;
     broker.start();
     let (ours, theirs) = thread::scope(|scope| {

@@ -9,6 +9,7 @@ use millrace_testkit::{PATIENCE, until_some};
 use millrace_wire::Request;
 use tokio::runtime::{Builder, Runtime};
 
+pub(super) const SASL_PORT: u16 = 19094;
 /// What passes by itself, and a client waits out.
 const PASSING: [&str; 5] = [
     "CONCURRENT_TRANSACTIONS",
@@ -54,16 +55,26 @@ pub(super) struct Peer {
     transcript: Vec<(String, String)>,
 }
 
-fn connect(runtime: &Runtime, address: SocketAddr) -> Connection {
-    let options = Options { request_timeout: PATIENCE, ..Options::default() };
+fn connect(runtime: &Runtime, address: SocketAddr, settings: &[(&str, &str)]) -> Connection {
+    let mut options = Options { request_timeout: PATIENCE, ..Options::default() };
+    settings.iter().for_each(|(key, value)| options.set(key, value).unwrap());
     runtime.block_on(Connection::connect(&address.into(), &options)).unwrap()
 }
 
 impl Peer {
     pub(super) fn new(system: System, address: SocketAddr) -> Self {
         let runtime = Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
-        let connection = connect(&runtime, address);
+        let connection = connect(&runtime, address, &[]);
         Self { system, address, runtime, connection, ids: HashMap::new(), transcript: Vec::new() }
+    }
+
+    /// Runs `script` as `alice`, who is no super user.
+    pub(super) fn as_alice(&mut self, script: impl FnOnce(&mut Self)) {
+        let login = [("security.protocol", "SASL_PLAINTEXT"), ("sasl.mechanism", "PLAIN"), ("sasl.username", "alice"), ("sasl.password", "hers")];
+        let hers = connect(&self.runtime, (self.address.ip(), SASL_PORT).into(), &login);
+        let own = std::mem::replace(&mut self.connection, hers);
+        script(self);
+        self.connection = own;
     }
 
     pub(super) fn into_transcript(self) -> impl Iterator<Item = (String, String)> {
@@ -115,7 +126,7 @@ impl Peer {
         &self,
         request: &R,
     ) -> impl FnOnce(&Self) -> R::Response + use<R> {
-        let connection = connect(&self.runtime, self.address);
+        let connection = connect(&self.runtime, self.address, &[]);
         let pending =
             self.runtime.block_on(connection.enqueue(*R::VERSIONS.end(), request)).unwrap();
         move |peer| {
