@@ -16,9 +16,12 @@ replicas: 1
 # The namespaces to manage. Empty means all. With a list, the operator has rights in those alone.
 watchNamespaces: []
 
-# Whether a changed Secret reaches the connectors in seconds, and not in a minute or two. The operator
-# reads only metadata, but needs the right to list Secrets in the namespaces that it manages.
+# Whether a changed Secret reaches connectors and Users in seconds, and not in a minute or two. The operator
+# watches only metadata, but needs the right to list Secrets in the namespaces that it manages.
 watchSecrets: true
+
+# Whether each Cluster and ConnectWorker gets a NetworkPolicy. Turning it off leaves those that exist.
+networkPolicies: true
 
 # Whether the operator may read nodes, for rackTopologyKey and for their external addresses. That right
 # is cluster-wide, so by default it has it only if it watches every namespace.

@@ -1,16 +1,19 @@
 //! Connects watches to reconcilers: which change calls for a pass over which resource.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::StreamExt;
 use k8s_openapi::api::apps::v1::StatefulSet;
 use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod, Secret, Service};
+use k8s_openapi::api::networking::v1::NetworkPolicy;
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use kube::core::{DeserializeGuard, PartialObjectMeta};
 use kube::runtime::reflector::{ObjectRef, Store};
 use kube::runtime::watcher::{self, Event};
 use kube::{Client, Resource, ResourceExt};
+use parking_lot::Mutex;
 use tokio::sync::{mpsc, oneshot};
 
 use crate::admins::Admins;
@@ -20,6 +23,7 @@ use crate::resources::cluster::Cluster;
 use crate::resources::connector::Connector;
 use crate::resources::reference::Reference;
 use crate::resources::topic::Topic;
+use crate::resources::user::User;
 use crate::resources::worker::ConnectWorker;
 use crate::runtime::apply::MANAGED_BY;
 use crate::runtime::claims::Claims;
@@ -28,11 +32,12 @@ use crate::runtime::metrics::Metrics;
 use crate::runtime::mirror::{Mirror, Scope};
 use crate::runtime::report::Events;
 use crate::runtime::{MANAGER, Namespaced};
-use crate::{cluster, connector, topic, worker};
+use crate::{cluster, connector, topic, user, worker};
 
 const POOL_PASSES_MAX: u16 = 16;
 /// Passes that run at the same time share their requests to the brokers.
 const TOPIC_PASSES_MAX: u16 = 64;
+const USER_PASSES_MAX: u16 = 16;
 /// So many connectors would have to hang before another had to wait.
 const CONNECTOR_PASSES_MAX: u16 = 128;
 /// Only asking shows that a task has failed or moved, or that a replica has fallen behind.
@@ -43,6 +48,7 @@ pub(crate) struct Settings {
     pub identity: String,
     pub scope: Scope,
     pub watch_secrets: bool,
+    pub writes_policies: bool,
     pub resync: Duration,
 }
 
@@ -58,6 +64,11 @@ pub(crate) struct Context {
     pub secrets: Option<Store<PartialObjectMeta<Secret>>>,
     pub topic_claims: Claims<Topic>,
     pub connector_claims: Claims<Connector>,
+    pub user_claims: Claims<User>,
+    /// Of each ConnectWorker's REST API.
+    pub rest_passwords: Mutex<BTreeMap<Reference, millrace_client::Secret>>,
+    /// The operator's own namespace, if it writes NetworkPolicies.
+    pub policies_for: Option<String>,
     pub upgrade_turn: cluster::Turn,
     pub image: OwnImage,
 }
@@ -92,7 +103,7 @@ fn parts<K: Namespaced>(
 
 /// Runs every reconciler until dropped.
 pub(crate) async fn run(client: Client, settings: Settings, metrics: Arc<Metrics>) {
-    let Settings { image, identity, scope, watch_secrets, resync } = settings;
+    let Settings { image, identity, scope, watch_secrets, writes_policies, resync } = settings;
     let (clusters, cluster_waker, cluster_driver) =
         parts::<Cluster>(&scope, POOL_PASSES_MAX, resync.min(POLLED_RESYNC_MAX));
     let (topics, topic_waker, topic_driver) = parts::<Topic>(&scope, TOPIC_PASSES_MAX, resync);
@@ -100,6 +111,8 @@ pub(crate) async fn run(client: Client, settings: Settings, metrics: Arc<Metrics
         parts::<ConnectWorker>(&scope, POOL_PASSES_MAX, resync);
     let (connectors, connector_waker, connector_driver) =
         parts::<Connector>(&scope, CONNECTOR_PASSES_MAX, resync.min(POLLED_RESYNC_MAX));
+    let (users, user_waker, user_driver) = parts::<User>(&scope, USER_PASSES_MAX, resync);
+    let user_store = users.store();
     let secrets = watch_secrets.then(|| Mirror::<PartialObjectMeta<Secret>>::new(scope.clone()));
     let context = Context {
         client: client.clone(),
@@ -111,6 +124,9 @@ pub(crate) async fn run(client: Client, settings: Settings, metrics: Arc<Metrics
         secrets: secrets.as_ref().map(Mirror::store),
         topic_claims: Claims::default(),
         connector_claims: Claims::default(),
+        user_claims: Claims::default(),
+        rest_passwords: Mutex::default(),
+        policies_for: writes_policies.then(|| client.default_namespace().into()),
         upgrade_turn: cluster::Turn::default(),
         image,
     };
@@ -132,6 +148,22 @@ pub(crate) async fn run(client: Client, settings: Settings, metrics: Arc<Metrics
             topic_waker.wake(context.topic_claims.within(&name));
             wake_workers(&|worker| worker.cluster_name().as_ref() == Some(&name));
         }
+        let shown = |it: &Cluster| {
+            it.status.as_ref().map(|status| {
+                (status.authority.clone(), status.listeners.clone(), it.is_available())
+            })
+        };
+        if differ(before, after, shown) {
+            user_waker.wake(context.user_claims.within(&name));
+            wake_workers(&|worker| worker.cluster_name().as_ref() == Some(&name));
+        }
+    });
+    let (listed, users_listed) = oneshot::channel();
+    let watch_users = users.run(&client, listed, |before, after| {
+        if differ(before, after, |_| ()) {
+            user_waker.wake(after.or(before).map(ObjectRef::from_obj));
+        }
+        user_waker.wake(context.user_claims.update(decoded(before), decoded(after)));
     });
     let (listed, topics_listed) = oneshot::channel();
     let watch_topics = topics.run(&client, listed, |before, after| {
@@ -148,6 +180,14 @@ pub(crate) async fn run(client: Client, settings: Settings, metrics: Arc<Metrics
     let watch_workers = workers.run(&client, listed, |before, after| {
         let Some(name) = after.or(before).map(Reference::to) else { return };
         worker_waker.wake([name.key()]);
+        if after.is_none() {
+            context.rest_passwords.lock().remove(&name);
+        }
+        // Its Cluster keeps its rights.
+        if before.is_none() || after.is_none() {
+            cluster_waker
+                .wake(decoded(after.or(before)).and_then(|it| Some(it.cluster_name()?.key())));
+        }
         if differ(before, after, ConnectWorker::ready_replicas) {
             connector_waker.wake(context.connector_claims.within(&name));
         }
@@ -167,9 +207,15 @@ pub(crate) async fn run(client: Client, settings: Settings, metrics: Arc<Metrics
             return std::future::pending().await;
         };
         let changed = |before: Option<&PartialObjectMeta<Secret>>, after: Option<&_>| {
-            let Some(Reference { namespace, name }) = after.or(before).map(Reference::to) else {
-                return;
+            let Some(secret) = after.or(before) else { return };
+            let Reference { namespace, name } = Reference::to(secret);
+            cluster_waker.wake_owner(secret);
+            worker_waker.wake_owner(secret);
+            let uses = |it: &User| {
+                it.metadata.namespace.as_ref() == Some(&namespace) && it.uses_secret(&name)
             };
+            let users = user_store.state().into_iter().filter(|it| it.0.as_ref().is_ok_and(uses));
+            user_waker.wake(users.map(|it| ObjectRef::from_obj(&*it)));
             wake_workers(&|worker| {
                 worker.spec.secrets.contains(&name)
                     && worker.metadata.namespace.as_ref() == Some(&namespace)
@@ -183,6 +229,11 @@ pub(crate) async fn run(client: Client, settings: Settings, metrics: Arc<Metrics
             watch_owned::<StatefulSet>(&client, &scope, owners),
             watch_owned::<Service>(&client, &scope, owners),
             watch_owned::<PodDisruptionBudget>(&client, &scope, owners),
+            async {
+                if writes_policies {
+                    watch_owned::<NetworkPolicy>(&client, &scope, owners).await;
+                }
+            },
             watch_owned::<Pod>(&client, &scope, owners),
             watch_owned::<PersistentVolumeClaim>(&client, &scope, owners),
         )
@@ -202,11 +253,16 @@ pub(crate) async fn run(client: Client, settings: Settings, metrics: Arc<Metrics
             cluster_driver.run(&metrics, async |it| cluster::reconcile(&context, it).await),
             topic_driver.run(&metrics, async |it| topic::reconcile(&context, it).await),
             reconcile_connect,
+            async {
+                _ = users_listed.await;
+                user_driver.run(&metrics, async |it| user::reconcile(&context, it).await).await;
+            },
         )
     };
     tokio::select! {
         () = watch_clusters => {}
         () = watch_topics => {}
+        () = watch_users => {}
         () = watch_workers => {}
         () = watch_connectors => {}
         () = watch_secrets => {}

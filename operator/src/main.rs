@@ -1,6 +1,7 @@
 //! The `millrace-operator` binary: its command line, and the order in which its parts run.
 
 mod admins;
+mod certificates;
 mod cluster;
 mod connector;
 mod controllers;
@@ -8,6 +9,7 @@ mod pods;
 mod resources;
 mod runtime;
 mod topic;
+mod user;
 mod worker;
 
 use std::io::IsTerminal;
@@ -28,7 +30,7 @@ use crate::runtime::election::Election;
 use crate::runtime::metrics::{self, Metrics};
 use crate::runtime::mirror::Scope;
 
-/// Runs Millrace clusters, topics, workers and connectors on Kubernetes.
+/// Runs Millrace clusters, topics, users, workers and connectors on Kubernetes.
 #[derive(Parser)]
 #[command(version)]
 struct Arguments {
@@ -46,9 +48,12 @@ struct Arguments {
     /// How often settled resources are checked for drift.
     #[arg(long, default_value_t = 60, value_parser = clap::value_parser!(u32).range(1..))]
     resync_seconds: u32,
-    /// Watch the metadata of Secrets, so that a change reaches the workers at once.
+    /// Watch the metadata of Secrets, so that a change reaches workers and users at once.
     #[arg(long)]
     watch_secrets: bool,
+    /// Write no NetworkPolicies.
+    #[arg(long)]
+    no_network_policies: bool,
     /// Where to serve /healthz and /metrics.
     #[arg(long, default_value = "0.0.0.0:8080")]
     http_listener: SocketAddr,
@@ -100,6 +105,7 @@ async fn run(arguments: Arguments) -> anyhow::Result<()> {
         identity: arguments.identity,
         scope: Scope::new(arguments.namespaces),
         watch_secrets: arguments.watch_secrets,
+        writes_policies: !arguments.no_network_policies,
         resync: Duration::from_secs(arguments.resync_seconds.into()),
     };
     let lead = async {

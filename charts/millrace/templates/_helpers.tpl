@@ -36,10 +36,10 @@ app.kubernetes.io/managed-by: {{ .Release.Service }}
   verbs: [get, list, watch]
 # Patching is for the finalizer.
 - apiGroups: [millrace.dev]
-  resources: [connectors, topics]
+  resources: [connectors, topics, users]
   verbs: [get, list, watch, patch]
 - apiGroups: [millrace.dev]
-  resources: [clusters/status, connectors/status, connectworkers/status, topics/status]
+  resources: [clusters/status, connectors/status, connectworkers/status, topics/status, users/status]
   verbs: [patch]
 - apiGroups: [apps]
   resources: [statefulsets]
@@ -56,6 +56,15 @@ app.kubernetes.io/managed-by: {{ .Release.Service }}
 - apiGroups: [""]
   resources: [pods]
   verbs: [list, watch, patch, delete]
+{{- if .Values.networkPolicies }}
+- apiGroups: [networking.k8s.io]
+  resources: [networkpolicies]
+  verbs: [get, list, watch, create, patch]
+{{- end }}
+# For the CA, certificates and passwords, and for the Secrets that specs name.
+- apiGroups: [""]
+  resources: [secrets]
+  verbs: [get, create, patch]
 {{- if .Values.watchSecrets }}
 # It asks for metadata only, but a role cannot say so.
 - apiGroups: [""]

@@ -38,6 +38,9 @@ spec:
             {{- if .Values.watchSecrets }}
             - --watch-secrets
             {{- end }}
+            {{- if not .Values.networkPolicies }}
+            - --no-network-policies
+            {{- end }}
             {{- with .Values.watchNamespaces }}
             - --namespaces={{ join "," . }}
             {{- end }}

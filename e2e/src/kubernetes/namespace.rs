@@ -72,7 +72,7 @@ impl Namespace {
         let mut helm = self.helm("upgrade --install millrace charts/millrace");
         helm.args(["--set", &format!("image.repository={IMAGE_REPOSITORY},image.tag={IMAGE_TAG}")]);
         helm.args(values.iter().flat_map(|value| ["--set", value])).read()?;
-        let crds = ["clusters", "connectors", "connectworkers", "topics"];
+        let crds = ["clusters", "connectors", "connectworkers", "topics", "users"];
         let mut wait = self.kubectl("wait --for=condition=Established");
         wait.args(crds.map(|plural| format!("crd/{plural}.millrace.dev")));
         wait.args(["--timeout", CALL_TIMEOUT]).read().map(drop)

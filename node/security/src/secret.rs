@@ -27,6 +27,11 @@ impl Secret {
         }
     }
 
+    /// 128 random bits, as 32 hexadecimal digits.
+    pub fn generate() -> Self {
+        Self(format!("{:032x}", u128::from_be_bytes(random())))
+    }
+
     pub fn expose(&self) -> &str {
         &self.0
     }

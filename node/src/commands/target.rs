@@ -100,7 +100,10 @@ impl Target {
         &self,
         mut set: impl FnMut(&str, &str) -> Result<(), ConfigError>,
     ) -> Result<()> {
-        for (key, entry) in self.file()?.entries {
+        // A file may be an application's, whose group or transactions a command must not take over.
+        let is_shared =
+            |(key, _): &(String, _)| !key.starts_with("group.") && key != "transactional.id";
+        for (key, entry) in self.file()?.entries.into_iter().filter(is_shared) {
             let is_vital = SECURITY_PREFIXES.iter().any(|prefix| key.starts_with(prefix));
             match set(&key, &entry.value) {
                 Err(error) if is_vital || !error.is_unknown() => bail!("{}: {error}", entry.origin),

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::observe::Claim;
 use super::outside;
 use crate::pods::names::{Names, Owner, Reasons, Role};
-use crate::resources::cluster::Cluster;
+use crate::resources::cluster::{Cluster, INTERNAL_PORT};
 use crate::runtime::apply::Manifest;
 use crate::runtime::quantity;
 
@@ -57,6 +57,7 @@ pub(super) fn objects(
         served.iter().filter(|&&old| cluster.spec.listeners.iter().all(|it| it.port != old));
     // The name is longer than a listener's can be.
     ports.extend(outgoing.map(|&old| port(&format!("outgoing-listener-{old}"), old)));
+    ports.push(port("millrace", INTERNAL_PORT));
 
     let bootstrap = json!({"selector": names.selector(), "ports": ports});
     let mut objects = vec![names.owned::<Service>(cluster.bootstrap_service(), bootstrap)];

@@ -2,6 +2,7 @@
 
 mod chores;
 mod factors;
+mod guard;
 mod live;
 mod manifests;
 mod observe;
@@ -12,6 +13,7 @@ mod pod;
 mod properties;
 mod report;
 mod scale;
+mod security;
 mod turn;
 mod volumes;
 
@@ -23,7 +25,7 @@ use self::chores::Hands;
 use self::observe::{Observed, observe};
 use self::plan::{Chore, Plan, plan};
 pub(crate) use self::turn::Turn;
-use crate::admins;
+use crate::certificates::{self, Ledger};
 use crate::controllers::Context;
 use crate::pods::apply::{apply, current, explain};
 use crate::resources::cluster::{Cluster, Moves};
@@ -37,7 +39,19 @@ pub(crate) async fn reconcile(
 ) -> kube::Result<Next> {
     // The cached copy may lack what the last pass recorded.
     let Some(cluster) = current(context, object).await? else { return Ok(Next::Resync) };
-    let admin = admins::connect(&cluster);
+    let ledger = match cluster.spec.paused {
+        true => Ledger::read(&context.client, &cluster).await,
+        false => Ledger::keep(&context.client, &cluster, certificates::now()).await.map(Some),
+    };
+    let ledger = match ledger {
+        Ok(Some(ledger)) => ledger,
+        lacking => {
+            let (verdict, next) =
+                lacking.map_or_else(explain, |_| Ok((plan::paused(), Next::Resync)))?;
+            return report::halt(context, &cluster, verdict).await.map(|()| next);
+        }
+    };
+    let admin = context.admins.connect(&cluster, &ledger.authority);
     let mut observed = observe(context, &cluster, &admin).await?;
     observed.upgrading = context.upgrade_turn.other_than(&cluster, context);
     let mut plan = plan(&cluster, &observed, &context.image);
@@ -46,7 +60,8 @@ pub(crate) async fn reconcile(
     let layout = observed.brokers().map(|it| &it.layout);
     let mut hands =
         Hands { context, cluster: &cluster, admin: &admin, layout, started: Progress::default() };
-    let outcome = carry_out(&mut hands, &observed, &mut plan).await;
+    let outcome = carry_out(&mut hands, &observed, &ledger, &mut plan).await;
+    plan.status.authority = Some(ledger.authority.status());
     if let Some(layout) = layout {
         let mut progress = hands.started;
         if progress.partitions == 0 && layout.moving().next().is_some() {
@@ -81,6 +96,7 @@ fn or_moving(verdict: Verdict, moves: Option<Moves>) -> Verdict {
 async fn carry_out(
     hands: &mut Hands<'_>,
     observed: &Observed,
+    ledger: &Ledger,
     plan: &mut Plan,
 ) -> Result<Verdict, ApplyError> {
     let Hands { context, cluster, .. } = *hands;
@@ -90,7 +106,13 @@ async fn carry_out(
     for claim in &plan.claims {
         claims = claims.and(claim.overwrite(&context.client, &namespace).await);
     }
-    let applied = apply(context, cluster, &plan.objects, plan.restart.as_ref()).await;
+    let applied = async {
+        if !cluster.spec.paused {
+            guard::provide(context, cluster, observed, ledger).await?;
+        }
+        apply(context, cluster, &plan.objects, plan.restart.as_ref()).await
+    };
+    let applied = applied.await;
     if let (Ok(None), Some(restart)) = (&applied, &plan.restart)
         && let Some(what) = observed.pool.pods[&restart.pod].status["stopAlwaysStalls"].as_str()
     {
@@ -101,6 +123,10 @@ async fn carry_out(
         context.events.warning(cluster, "NoSpareReplica", note).await;
     }
     let mut setback = None;
+    if observed.brokers().is_some() && !cluster.spec.paused {
+        let admitted = guard::admit_workers(context, cluster, hands.admin).await;
+        setback = admitted.err().map(|error| Verdict::waiting("Retrying", error));
+    }
     for chore in &plan.chores {
         // What is deleted must be sure of its successor.
         let needs_objects = matches!(chore, Chore::RenewSet | Chore::DeleteService(_));

@@ -51,19 +51,27 @@ pub(super) struct Plan {
     pub status: ClusterStatus,
 }
 
+pub(super) fn paused() -> Verdict {
+    Verdict::waiting("Paused", "nothing is changed while spec.paused is true")
+}
+
+pub(super) fn status_of(cluster: &Cluster) -> ClusterStatus {
+    // A request that a Cluster is created with was meant for its predecessor.
+    cluster.status.clone().unwrap_or_else(|| ClusterStatus {
+        last_rebalance: cluster.asks(REBALANCE).map(String::from),
+        last_replace_volume: cluster.asks(REPLACE_VOLUME).map(String::from),
+        ..ClusterStatus::default()
+    })
+}
+
 pub(super) fn plan(cluster: &Cluster, observed: &Observed, own_image: &OwnImage) -> Plan {
     let mut plan = Plan {
         claims: vec![],
         objects: vec![],
         restart: None,
         chores: vec![],
-        verdict: Verdict::waiting("Paused", "nothing is changed while spec.paused is true"),
-        // A request that a Cluster is created with was meant for its predecessor.
-        status: cluster.status.clone().unwrap_or_else(|| ClusterStatus {
-            last_rebalance: cluster.asks(REBALANCE).map(String::from),
-            last_replace_volume: cluster.asks(REPLACE_VOLUME).map(String::from),
-            ..ClusterStatus::default()
-        }),
+        verdict: paused(),
+        status: status_of(cluster),
     };
     if !cluster.spec.paused {
         plan.claims = volumes::updates(cluster, observed);

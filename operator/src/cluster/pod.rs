@@ -5,11 +5,12 @@ use std::collections::BTreeMap;
 use serde_json::json;
 
 use super::manifests::{CONTROLLER_PORT, DATA_PATH, DATA_VOLUME};
-use super::{live, properties};
+use super::{live, properties, security};
+use crate::pods::credentials;
 use crate::pods::names::Names;
 use crate::pods::properties::{line, text};
 use crate::pods::template::{Blueprint, InvalidSpec, OwnImage, Template, from_field};
-use crate::resources::cluster::{Cluster, ClusterSpec, RESTART};
+use crate::resources::cluster::{Cluster, ClusterSpec, INTERNAL_PORT, RESTART};
 
 const ASKED_RESTART: &str = "millrace.dev/asked-restart";
 
@@ -21,23 +22,28 @@ pub(super) fn template(
     let (spec, names) = (&cluster.spec, Names::of(cluster));
     let listeners = spec.listeners.iter().map(|listener| (listener.name.as_str(), listener.port));
     let advertised = properties::advertised(spec, &names.host("$(POD_NAME)"));
+    let (mut mounts, volumes) = security::secrets(spec, &names);
+    mounts.insert(0, json!({"name": DATA_VOLUME, "mountPath": DATA_PATH}));
     let blueprint = Blueprint {
         image: spec.image.as_ref(),
         resources: spec.resources.as_ref(),
         overlay: spec.pod_template.as_ref(),
-        ports: listeners.chain([("controller", CONTROLLER_PORT)]).collect(),
+        ports: listeners
+            .chain([("millrace", INTERNAL_PORT), ("controller", CONTROLLER_PORT)])
+            .collect(),
         overrides: vec!["node.id=$(NODE_ID)".into(), format!("advertised.listeners={advertised}")],
         env: vec![
             from_field("NODE_ID", "metadata.labels['apps.kubernetes.io/pod-index']"),
             from_field("NODE_NAME", "spec.nodeName"),
             from_field("NODE_IP", "status.hostIP"),
             // For the commands under `kubectl exec`.
-            json!({"name": "MILLRACE_BROKERS", "value": format!("127.0.0.1:{}", cluster.first_port())}),
+            json!({"name": "MILLRACE_BROKERS", "value": format!("127.0.0.1:{INTERNAL_PORT}")}),
+            json!({"name": "MILLRACE_CLIENT_CONFIG", "value": format!("{}/client.properties", credentials::PATH)}),
         ],
         files: vec!["placement"],
         rack_key: spec.rack_topology_key.as_deref(),
-        mounts: vec![json!({"name": DATA_VOLUME, "mountPath": DATA_PATH})],
-        volumes: vec![],
+        mounts,
+        volumes,
         handover_seconds: handover_seconds(spec),
     };
     let mut draft = blueprint.draw(&names, own_image)?;
@@ -137,7 +143,7 @@ mod tests {
         assert_eq!(body["metadata"]["labels"]["millrace.dev/cluster"], "demo");
         let containers = &body["spec"]["containers"];
         assert_eq!([&containers[0]["image"], &containers[1]["image"]], ["ours", "theirs"]);
-        assert_eq!(containers[0]["env"].as_array().unwrap().len(), 6);
+        assert_eq!(containers[0]["env"].as_array().unwrap().len(), 7);
         assert_eq!(containers[0]["resources"]["limits"]["cpu"], "2");
     }
 
@@ -155,7 +161,7 @@ mod tests {
         let inner = "containers: [{name: broker, livenessProbe: {$patch: delete}, env: [{name: POD_NAME, $patch: delete}]}]";
         let container = &patched(inner).unwrap()["containers"][0];
         assert_eq!(container.get("livenessProbe"), None);
-        assert_eq!(container["env"].as_array().unwrap().len(), 4);
+        assert_eq!(container["env"].as_array().unwrap().len(), 5);
         assert_eq!(container["env"][0]["name"], "NODE_ID");
 
         assert!(patched("securityContext: {$patch: remove}").unwrap_err().contains("\"remove\""));

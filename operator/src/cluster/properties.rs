@@ -6,11 +6,11 @@ use millrace_balance::THROTTLE;
 use millrace_metadata::config::screen;
 
 use super::manifests::{CONTROLLER_PORT, DATA_PATH};
+use super::security::{self, CONTROLLER, INTERNAL};
 use crate::pods::HTTP_PORT;
 use crate::pods::names::Names;
 use crate::pods::properties::{self, InvalidProperties};
-use crate::resources::cluster::{ClusterSpec, OWNED_KEYS};
-use crate::resources::listener::Listener;
+use crate::resources::cluster::{ClusterSpec, INTERNAL_PORT, OWNED_KEYS};
 
 pub(super) const DEFAULT_REPLICAS_MAX: i32 = 3;
 /// A running broker has no more use for it.
@@ -35,7 +35,7 @@ pub(super) fn client_ports(file: &str) -> Vec<i32> {
     let listeners = value_in(file, "listeners");
     let port = |listener: &str| listener.rsplit_once(':')?.1.parse().ok();
     let ports = listeners.unwrap_or_default().split(',').filter_map(port);
-    ports.filter(|&port| port != CONTROLLER_PORT).collect()
+    ports.filter(|&port| ![CONTROLLER_PORT, INTERNAL_PORT].contains(&port)).collect()
 }
 
 /// What all the brokers share, in a cluster of `size` that is on its way to `target`.
@@ -46,23 +46,31 @@ pub(super) fn settings(
     target: i32,
 ) -> Result<BTreeMap<String, String>, InvalidProperties> {
     let listeners = each_listener(spec, |name, port| format!("{name}://:{port}"));
-    let protocols = each_listener(spec, |name, _| format!("{name}:PLAINTEXT"));
+    let protocols =
+        spec.listeners.iter().map(|it| format!("{}:{},", it.broker_name(), it.protocol()));
+    let protocols: String = protocols.collect();
     let voters =
         (0..size).map(|id| format!("{id}@{}:{CONTROLLER_PORT}", names.host(&names.pod(id))));
     let ours = [
         ("process.roles", "broker,controller".into()),
         // The root of a volume may hold lost+found.
         ("log.dirs", format!("{DATA_PATH}/data")),
-        ("listeners", format!("{listeners},CONTROLLER://:{CONTROLLER_PORT}")),
-        ("listener.security.protocol.map", format!("{protocols},CONTROLLER:PLAINTEXT")),
-        ("controller.listener.names", "CONTROLLER".into()),
+        ("listeners", format!("{listeners},{CONTROLLER}://:{CONTROLLER_PORT}")),
+        ("listener.security.protocol.map", format!("{protocols}{INTERNAL}:SSL,{CONTROLLER}:SSL")),
+        ("controller.listener.names", CONTROLLER.into()),
         (PEERS, voters.collect::<Vec<_>>().join(",")),
         ("http.listener", format!("0.0.0.0:{HTTP_PORT}")),
         ("default.replication.factor", target.min(DEFAULT_REPLICAS_MAX).to_string()),
         ("min.insync.replicas", if target >= DEFAULT_REPLICAS_MAX { "2" } else { "1" }.into()),
         (THROTTLE, MOVE_BYTES_PER_SECOND.to_string()),
     ];
-    properties::merge(ours, &spec.config, OWNED_KEYS)
+    let mut settings = properties::merge(ours, &spec.config, OWNED_KEYS)?;
+    for (key, value) in security::settings(spec) {
+        if settings.insert(key.clone(), value).is_some() {
+            return Err(InvalidProperties::Owned(key));
+        }
+    }
+    Ok(settings)
 }
 
 /// The value of `advertised.listeners` for the broker that clients reach at `host`.
@@ -71,8 +79,12 @@ pub(super) fn advertised(spec: &ClusterSpec, host: &str) -> String {
 }
 
 fn each_listener(spec: &ClusterSpec, show: impl Fn(String, i32) -> String) -> String {
-    let show = |it: &Listener| show(it.broker_name(), it.port);
-    spec.listeners.iter().map(show).collect::<Vec<_>>().join(",")
+    let all = spec
+        .listeners
+        .iter()
+        .map(|it| (it.broker_name(), it.port))
+        .chain([(INTERNAL.into(), INTERNAL_PORT)]);
+    Vec::from_iter(all.map(|(name, port)| show(name, port))).join(",")
 }
 
 #[cfg(test)]
@@ -89,7 +101,7 @@ mod tests {
 
     #[test]
     fn three_brokers_know_each_other_and_replicate_by_default() {
-        let spec = "config: {log.retention.hours: 72}, listeners: [{name: kafka, port: 9092}, {name: my-apps, port: 9094}]";
+        let spec = "config: {log.retention.hours: 72}, listeners: [{name: kafka, port: 9092}, {name: my-apps, port: 9094, tls: {}, authentication: {type: Tls}}, {name: own, port: 9095, tls: {secretName: s}, authentication: {type: ScramSha512}}], authorization: {superUsers: [ann]}";
         expect![[r#"
             controller.listener.names=CONTROLLER
             controller.quorum.voters=0@demo-broker-0.home.svc:9093,1@demo-broker-1.home.svc:9093,2@demo-broker-2.home.svc:9093

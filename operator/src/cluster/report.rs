@@ -95,3 +95,28 @@ pub(super) async fn report(
     context.events.announce(cluster, verdict, &before.conditions).await;
     Ok(())
 }
+
+/// For a pass that could not look at the brokers: all but the Ready condition stays.
+pub(super) async fn halt(
+    context: &Context,
+    cluster: &Cluster,
+    verdict: Verdict,
+) -> kube::Result<()> {
+    let (before, generation) =
+        (cluster.status.clone().unwrap_or_default(), cluster.metadata.generation);
+    let others = before.conditions.iter().filter(|it| it.type_ != "Ready").cloned();
+    let conditions = [verdict.condition("Ready", generation, &before.conditions)]
+        .into_iter()
+        .chain(others)
+        .collect();
+    let status = ClusterStatus {
+        observed_generation: generation,
+        conditions,
+        ..super::plan::status_of(cluster)
+    };
+    if status != before {
+        write_status(&context.client, cluster, &status).await?;
+    }
+    context.events.announce(cluster, verdict, &before.conditions).await;
+    Ok(())
+}

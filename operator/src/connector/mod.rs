@@ -104,9 +104,13 @@ async fn observe(context: &Context, connector: &Connector) -> (Observed, Option<
     if worker.ready_replicas() == 0 {
         return (Observed::Idle(format!("waiting for a worker of ConnectWorker {name}")), None);
     }
-    let rest = match Rest::new(&worker, connector.connector_name()) {
+    let pass = crate::worker::rest_pass(context, &worker).await.map_err(|error| error.to_string());
+    let rest = pass.and_then(|it| {
+        Rest::new(&worker, connector.connector_name(), it).map_err(|error| error.to_string())
+    });
+    let rest = match rest {
         Ok(rest) => rest,
-        Err(error) => return (Observed::Unreachable(error.to_string()), None),
+        Err(why) => return (Observed::Unreachable(why), None),
     };
     let observed = match rest.describe().await {
         Ok(Some(live)) => Observed::Present(live),

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use millrace_http::{Answer, CallError, Method, Server, StatusCode, UrlError, escape};
+use millrace_http::{Answer, CallError, Method, Pass, Server, StatusCode, UrlError, escape};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -33,6 +33,7 @@ pub(super) enum RestError {
 
 pub(super) struct Rest {
     server: Server,
+    pass: Pass,
     name: String,
     /// What follows a pod's name in a worker's id.
     id_suffix: String,
@@ -62,10 +63,11 @@ struct Status {
 }
 
 impl Rest {
-    pub(super) fn new(worker: &ConnectWorker, name: String) -> Result<Self, UrlError> {
+    pub(super) fn new(worker: &ConnectWorker, name: String, pass: Pass) -> Result<Self, UrlError> {
         let names = Names::of(worker);
         Ok(Self {
             server: format!("{}:{REST_PORT}", names.host(&worker.rest_service())).parse()?,
+            pass,
             name,
             id_suffix: format!("{}:{REST_PORT}", worker::domain(&names)),
             deadline: Instant::now() + PASS_PATIENCE,
@@ -100,7 +102,7 @@ impl Rest {
         let body = body.map(|body| body.to_string()).unwrap_or_default();
         let patience = self.deadline.saturating_duration_since(Instant::now());
         let patience = Duration::from_secs(patience.as_secs());
-        let answer = self.server.call(method, &path, body, patience).await?;
+        let answer = self.server.call_as(&self.pass, method, &path, body, patience).await?;
         match answer.status {
             StatusCode::NOT_FOUND if *action == Action::Delete => Ok(()),
             _ => check(&answer),
@@ -108,7 +110,10 @@ impl Rest {
     }
 
     async fn read<T: DeserializeOwned>(&self, part: &str) -> Result<Option<T>, RestError> {
-        let answer = self.server.call(Method::GET, &self.path(part), "", READ_PATIENCE).await?;
+        let answer = self
+            .server
+            .call_as(&self.pass, Method::GET, &self.path(part), "", READ_PATIENCE)
+            .await?;
         if answer.status == StatusCode::NOT_FOUND {
             return Ok(None);
         }

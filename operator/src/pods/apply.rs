@@ -67,7 +67,9 @@ pub(crate) fn explain(error: ApplyError) -> kube::Result<(Verdict, Next)> {
     match error {
         ApplyError::Api(error) => Err(error),
         ApplyError::Leaving(_) => Ok((Verdict::waiting("Replacing", error), Next::Poll)),
+        ApplyError::Awaited(_) => Ok((Verdict::waiting("ClusterUnavailable", error), Next::Poll)),
         ApplyError::Foreign(_) => Ok((Verdict::failed("NameTaken", error), Next::BackOff)),
+        ApplyError::Secret(_) => Ok((Verdict::failed("SecretUnusable", error), Next::BackOff)),
         ApplyError::Refused { .. } => Ok((Verdict::failed("Refused", error), Next::BackOff)),
     }
 }

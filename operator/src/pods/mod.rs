@@ -1,8 +1,10 @@
 //! What brokers and workers have in common: a pool of pods that is replaced one at a time.
 
 pub(crate) mod apply;
+pub(crate) mod credentials;
 pub(crate) mod health;
 pub(crate) mod names;
+pub(crate) mod network;
 pub(crate) mod observe;
 mod overlay;
 pub(crate) mod properties;

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use crate::runtime::apply::{MANAGED_BY, Manifest};
 use crate::runtime::{MANAGER, Namespaced};
 
-const POOL_LABEL: &str = "millrace.dev/pool";
+pub(crate) const POOL_LABEL: &str = "millrace.dev/pool";
 
 /// What the pods of a pool are.
 pub(crate) struct Role {

@@ -39,6 +39,8 @@ pub(crate) struct Member {
     pub annotations: BTreeMap<String, String>,
     pub health: Health,
     pub node: Option<String>,
+    /// As the kubelet gives it.
+    pub node_address: Option<String>,
     /// What the process says at `/status`, or null.
     pub status: Value,
 }
@@ -53,7 +55,8 @@ impl Pool {
             let (uid, annotations) = (pod.uid().unwrap_or_default(), pod.annotations().clone());
             let (health, status) = health::of(pod, names.role.name).await;
             let node = pod.spec.as_ref().and_then(|spec| spec.node_name.clone());
-            (pod.name_any(), Member { uid, annotations, health, node, status })
+            let node_address = pod.status.as_ref().and_then(|status| status.host_ip.clone());
+            (pod.name_any(), Member { uid, annotations, health, node, node_address, status })
         }));
         Ok(Self {
             set: sets
@@ -116,7 +119,14 @@ impl Pool {
             };
             Some((
                 names.pod(id),
-                Member { uid: "uid".into(), annotations, health, node: None, status },
+                Member {
+                    uid: "uid".into(),
+                    annotations,
+                    health,
+                    node: None,
+                    node_address: None,
+                    status,
+                },
             ))
         });
         let size = states.split_whitespace().count() as i32;

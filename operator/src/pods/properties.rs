@@ -12,7 +12,7 @@ pub(crate) enum InvalidProperties {
     #[error(transparent)]
     Config(#[from] InvalidConfig),
     #[error("config key {0} is set by the operator; remove it")]
-    Owned(&'static str),
+    Owned(String),
     #[error("config: {0}")]
     Setting(#[from] BadSetting),
 }
@@ -25,7 +25,7 @@ pub(crate) fn merge<'a>(
 ) -> Result<BTreeMap<String, String>, InvalidProperties> {
     let users = users.settings()?;
     if let Some(key) = owned.iter().find(|&&key| users.contains_key(key)) {
-        return Err(InvalidProperties::Owned(key));
+        return Err(InvalidProperties::Owned((*key).into()));
     }
     let ours = ours.into_iter().map(|(key, value)| (key.into(), value));
     let mut settings: BTreeMap<String, String> = ours.collect();

@@ -13,7 +13,7 @@ use crate::runtime::apply::digest;
 pub(crate) const REVISION: &str = "millrace.dev/revision";
 
 const BINARY: &str = "/usr/local/bin/millrace";
-const CONFIG_PATH: &str = "/etc/millrace";
+pub(crate) const CONFIG_PATH: &str = "/etc/millrace";
 const USER_ID: u32 = 65532;
 /// For requests in flight, and for syncing every log.
 const STOP_SECONDS: u64 = 30;

@@ -10,15 +10,22 @@ use super::config::Config;
 use super::listener::{Listener, ListenerType};
 use super::pods::{NAME_MESSAGE, NAME_RULE, QUANTITY_PATTERN, Resources, any_object, one};
 use super::reference::{NAMESPACE_PATTERN, Target};
+use super::security::{AuthorityStatus, Authorization, Certificates};
 
 pub(crate) const RESTART: &str = "millrace.dev/restart";
 pub(crate) const REBALANCE: &str = "millrace.dev/rebalance";
 pub(crate) const REPLACE_VOLUME: &str = "millrace.dev/replace-volume";
 pub(crate) const HOLD: &str = "millrace.dev/hold";
+pub(crate) const RENEW_CA: &str = "millrace.dev/renew-ca";
+
+/// Of the listener for the operator and the workers, which always has mutual TLS.
+pub(crate) const INTERNAL_PORT: i32 = 9091;
 
 /// The broker keys that follow from the spec, and so cannot be set in `config`.
 pub(crate) const OWNED_KEYS: &[&str] = &[
     "advertised.listeners",
+    "authorizer.class.name",
+    "authorizer.enforce",
     "broker.id",
     "cluster.id",
     "controller.listener.names",
@@ -34,6 +41,7 @@ pub(crate) const OWNED_KEYS: &[&str] = &[
     "metadata.log.dir",
     "node.id",
     "process.roles",
+    "super.users",
 ];
 
 const QUANTITY_CHARS_MAX: usize = 32;
@@ -46,7 +54,7 @@ const LABEL_KEY_PATTERN: &str =
     group = "millrace.dev",
     version = "v1",
     kind = "Cluster",
-    doc = "A cluster of Millrace brokers, which Kafka clients reach at NAME-bootstrap. Each new value of the annotation millrace.dev/restart restarts its brokers, each of millrace.dev/rebalance evens out its replicas, and each of millrace.dev/replace-volume gives the broker whose id it begins with a fresh volume. While millrace.dev/hold names a broker, its pod stays up with the broker stopped.",
+    doc = "A cluster of Millrace brokers, which Kafka clients reach at NAME-bootstrap. Each new value of the annotation millrace.dev/restart restarts its brokers, each of millrace.dev/rebalance evens out its replicas, each of millrace.dev/renew-ca replaces its CA, and each of millrace.dev/replace-volume gives the broker whose id it begins with a fresh volume. While millrace.dev/hold names a broker, its pod stays up with the broker stopped.",
     namespaced,
     status = "ClusterStatus",
     shortname = "mrc",
@@ -83,8 +91,14 @@ pub(crate) struct ClusterSpec {
     #[schemars(length(min = 1, max = 16))]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
     #[x_kube(validation = Rule::new("self.all(a, self.exists_one(b, a.port == b.port))").message("each listener needs a port of its own"))]
-    #[x_kube(validation = Rule::new("self.exists(it, it.type == 'Internal')").message("one listener must be Internal, for the operator and the workers"))]
+    #[x_kube(validation = Rule::new("self.exists(it, it.type == 'Internal')").message("one listener must be Internal"))]
     pub listeners: Vec<Listener>,
+    /// Makes ACLs count: a client may then do only what its User allows. Without it every client may do everything.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub authorization: Option<Authorization>,
+    /// The lifetimes of what the Cluster's CA issues.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub certificates: Option<Certificates>,
     /// The node label that gives each broker its rack, such as topology.kubernetes.io/zone. Replicas and votes are spread over racks.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(pattern(LABEL_KEY_PATTERN), length(max = 317))]
@@ -156,6 +170,9 @@ pub(crate) struct ClusterStatus {
     /// Where clients outside Kubernetes begin, for each such listener that has an address.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub listeners: Vec<ListenerStatus>,
+    /// The Cluster's CA.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub authority: Option<AuthorityStatus>,
     /// The replicas that are being moved, while there are any.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub moves: Option<Moves>,
@@ -215,10 +232,14 @@ impl Cluster {
         format!("{}-bootstrap", self.name_any())
     }
 
-    /// The port that the operator and `status.bootstrapServers` use.
+    /// The port that `status.bootstrapServers` has.
     pub(crate) fn first_port(&self) -> i32 {
         let inside = self.spec.listeners.iter().find(|it| it.type_ == ListenerType::Internal);
         inside.map_or(DEFAULT_PORT, |listener| listener.port)
+    }
+
+    pub(crate) fn certificates(&self) -> Certificates {
+        self.spec.certificates.clone().unwrap_or_default()
     }
 
     pub(crate) fn outside_listeners(&self) -> impl Iterator<Item = &Listener> {

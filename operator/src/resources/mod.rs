@@ -6,7 +6,9 @@ pub(crate) mod connector;
 pub(crate) mod listener;
 pub(crate) mod pods;
 pub(crate) mod reference;
+pub(crate) mod security;
 pub(crate) mod topic;
+pub(crate) mod user;
 pub(crate) mod worker;
 
 #[cfg(test)]
@@ -20,12 +22,15 @@ mod tests {
     use super::cluster::Cluster;
     use super::connector::Connector;
     use super::topic::Topic;
+    use super::user::User;
     use super::worker::ConnectWorker;
 
     #[test]
     fn generated_crds_are_fresh() {
         let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
-        for crd in [Cluster::crd(), Topic::crd(), ConnectWorker::crd(), Connector::crd()] {
+        for crd in
+            [Cluster::crd(), Topic::crd(), User::crd(), ConnectWorker::crd(), Connector::crd()]
+        {
             let text = format!(
                 "# Generated from operator/src/resources by `cargo xtask crds`.\n{}",
                 serde_yaml::to_string(&crd).unwrap()
@@ -47,7 +52,9 @@ mod tests {
                 check(&path, &field["items"]);
             }
         }
-        for crd in [Cluster::crd(), Topic::crd(), ConnectWorker::crd(), Connector::crd()] {
+        for crd in
+            [Cluster::crd(), Topic::crd(), User::crd(), ConnectWorker::crd(), Connector::crd()]
+        {
             let schema = serde_json::to_value(&crd.spec.versions[0].schema).unwrap();
             check(&crd.spec.names.kind, &schema["openAPIV3Schema"]);
         }

@@ -13,6 +13,7 @@ use super::pods::{NAME_MESSAGE, NAME_RULE, Resources, any_object, one};
 use super::reference::{
     NAMESPACE_PATTERN, REFERENCE_CHARS_MAX, REFERENCE_PATTERN, Reference, Target,
 };
+use super::security::{ExternalAuthentication, ExternalTls};
 
 pub(crate) const REST_PORT: i32 = 8083;
 
@@ -25,6 +26,7 @@ pub(crate) const OWNED_KEYS: &[&str] = &[
     "rest.advertised.host.name",
     "rest.advertised.listener",
     "rest.advertised.port",
+    "rest.basic.auth.file",
     "secret.directory",
     "secret.namespace",
 ];
@@ -41,7 +43,7 @@ const SERVERS_PATTERN: &str = r"^[^\s,/]+:[0-9]{1,5}( *, *[^\s,/]+:[0-9]{1,5})*$
     group = "millrace.dev",
     version = "v1",
     kind = "ConnectWorker",
-    doc = "A group of workers that share the tasks of connectors, with Kafka Connect's REST API at NAME-connect:8083.",
+    doc = "A group of workers that share the tasks of connectors, with Kafka Connect's REST API at NAME-connect:8083. The Secret NAME-connect has its password.",
     namespaced,
     status = "ConnectWorkerStatus",
     shortname = "mrw",
@@ -100,12 +102,19 @@ pub(crate) struct ConnectWorkerSpec {
     pub allowed_namespaces: Vec<String>,
 }
 
-#[derive(Clone, Debug, JsonSchema, Serialize, Deserialize)]
+#[derive(Clone, Debug, KubeSchema, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
+#[x_kube(validation = Rule::new("has(self.tls) || !has(self.authentication) || self.authentication.type != 'Tls'").message("authentication of the type Tls needs tls"))]
 pub(crate) struct External {
     /// Its brokers, as HOST:PORT separated by commas.
     #[schemars(pattern(SERVERS_PATTERN), length(max = 4096))]
     pub bootstrap_servers: String,
+    /// Encrypts the connections. With {} the public CAs are trusted.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tls: Option<ExternalTls>,
+    /// How the workers prove who they are.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub authentication: Option<ExternalAuthentication>,
 }
 
 /// What the operator last saw of the workers.

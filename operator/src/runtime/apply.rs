@@ -12,7 +12,6 @@ pub(crate) const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
 const APPLIED: &str = "millrace.dev/applied";
 
 /// An object as the operator wants it.
-#[derive(Debug)]
 pub(crate) struct Manifest {
     resource: ApiResource,
     pub name: String,
@@ -25,8 +24,13 @@ pub(crate) enum ApplyError {
     Foreign(String),
     #[error("{0} is being deleted")]
     Leaving(String),
+    #[error("waiting for {0}")]
+    Awaited(String),
     #[error("Kubernetes refused {object}: {message}")]
     Refused { object: String, message: String },
+    /// A Secret that is needed is missing, or does not hold what it should.
+    #[error("{0}")]
+    Secret(String),
     #[error(transparent)]
     Api(#[from] kube::Error),
 }
@@ -39,6 +43,11 @@ impl Manifest {
         body["metadata"]["name"] = json!(name);
         body["metadata"]["annotations"][APPLIED] = json!(digest(&body));
         Self { resource, name, body }
+    }
+
+    /// It changes with what is wanted.
+    pub(crate) fn digest(&self) -> &str {
+        self.body["metadata"]["annotations"][APPLIED].as_str().unwrap_or_default()
     }
 
     /// Creates or corrects the object, unless it is somebody else's.

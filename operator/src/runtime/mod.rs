@@ -10,6 +10,7 @@ pub(crate) mod metrics;
 pub(crate) mod mirror;
 pub(crate) mod quantity;
 pub(crate) mod report;
+pub(crate) mod secrets;
 
 use std::fmt::Debug;
 

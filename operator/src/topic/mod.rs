@@ -104,7 +104,10 @@ async fn observe(context: &Context, topic: &Topic) -> (Observed, Option<Arc<Shar
     if !cluster.is_available() {
         return (Observed::Unavailable(format!("waiting for a broker of Cluster {name}")), None);
     }
-    let admin = context.admins.of(cluster);
+    let admin = match context.admins.of(&context.client, cluster).await {
+        Ok(admin) => admin,
+        Err(why) => return (Observed::Unavailable(why), None),
+    };
     let observed = match admin.describe(topic.topic_name()).await {
         Ok(Some(live)) => Observed::Present(live),
         Ok(None) => Observed::Absent,

@@ -3,24 +3,24 @@
 mod manifests;
 mod plan;
 mod pod;
+mod security;
 
-use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
-use kube::api::{Patch, PatchParams};
 use kube::core::DeserializeGuard;
 use kube::runtime::reflector::ObjectRef;
-use serde_json::json;
 
 pub(crate) use self::manifests::domain;
 use self::plan::{Observed, Plan, SECRETS_STAMP, plan};
 pub(crate) use self::pod::own_topics;
+pub(crate) use self::security::rest_pass;
 use crate::controllers::Context;
 use crate::pods::apply::{apply, current, explain};
+use crate::pods::credentials;
 use crate::pods::health::Health;
 use crate::pods::names::Names;
 use crate::pods::observe::Pool;
+use crate::resources::cluster::INTERNAL_PORT;
 use crate::resources::worker::{ConnectWorker, ConnectWorkerStatus, REST_PORT};
-use crate::runtime::Namespaced;
 use crate::runtime::apply::ApplyError;
 use crate::runtime::driver::Next;
 use crate::runtime::lookup::look_up;
@@ -34,7 +34,7 @@ pub(crate) async fn reconcile(
     let Some(worker) = current(context, object).await? else { return Ok(Next::Resync) };
     let observed = observe(context, &worker).await?;
     let plan = plan(&worker, &observed, &context.image);
-    let (verdict, next) = match carry_out(context, &worker, &plan).await {
+    let (verdict, next) = match carry_out(context, &worker, &observed.pool, &plan).await {
         Ok(verdict) if verdict.outlook == Outlook::Waiting && !plan.objects.is_empty() => {
             (verdict, Next::Poll)
         }
@@ -51,7 +51,7 @@ async fn observe(context: &Context, worker: &ConnectWorker) -> kube::Result<Obse
         Some(name) => match look_up(&context.clusters, &name, worker) {
             Ok(cluster) => {
                 let host = Names::of(&cluster).host(&cluster.bootstrap_service());
-                Ok(format!("{host}:{}", cluster.first_port()))
+                Ok(format!("{host}:{INTERNAL_PORT}"))
             }
             Err(why) => Err((name, why)),
         },
@@ -70,15 +70,17 @@ async fn observe(context: &Context, worker: &ConnectWorker) -> kube::Result<Obse
 async fn carry_out(
     context: &Context,
     worker: &ConnectWorker,
+    pool: &Pool,
     plan: &Plan,
 ) -> Result<Verdict, ApplyError> {
-    let pods = Pod::beside(&context.client, worker);
     for (pod, stamp) in &plan.stamps {
-        let patch = Patch::Merge(json!({"metadata": {"annotations": {SECRETS_STAMP: stamp}}}));
-        // This only hastens what the kubelet does anyway, so it must not hold up the rest.
-        if let Err(error) = pods.patch_metadata(pod, &PatchParams::default(), &patch).await {
-            tracing::warn!(pod, %error, "cannot ask for a pod's Secrets to be renewed");
-        }
+        credentials::refresh(&context.client, &Names::of(worker), pod, SECRETS_STAMP, stamp).await;
+    }
+    // The pods that run need their certificate renewed, whatever is wrong with the spec.
+    if let Ok(cluster) =
+        worker.cluster_name().map(|it| look_up(&context.clusters, &it, worker)).transpose()
+    {
+        security::provide(context, worker, cluster.as_ref(), pool).await?;
     }
     let obstacle = apply(context, worker, &plan.objects, plan.restart.as_ref()).await?;
     Ok(obstacle.unwrap_or_else(|| plan.verdict.clone()))

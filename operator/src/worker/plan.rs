@@ -17,8 +17,7 @@ use crate::runtime::apply::{Manifest, digest};
 use crate::runtime::lookup::Unusable;
 use crate::runtime::report::Verdict;
 
-/// The kubelet renews a pod's Secrets about once a minute, and at once when the pod changes. So
-/// this annotation of the running pods follows the versions of their Secrets.
+/// This annotation of the running pods follows the versions of the connectors' Secrets.
 pub(super) const SECRETS_STAMP: &str = "millrace.dev/secrets";
 
 pub(super) struct Observed {

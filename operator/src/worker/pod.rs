@@ -4,9 +4,10 @@ use kube::ResourceExt;
 use serde_json::{Value, json};
 
 use super::manifests::domain;
+use super::security::{self, USERS_FILE};
 use crate::pods::names::Names;
-use crate::pods::template::{Blueprint, InvalidSpec, OwnImage, Template};
-use crate::pods::{HTTP_PORT, properties};
+use crate::pods::template::{Blueprint, CONFIG_PATH, InvalidSpec, OwnImage, Template};
+use crate::pods::{HTTP_PORT, credentials, properties};
 use crate::resources::worker::{ConnectWorker, OWNED_KEYS, REST_PORT};
 
 const PLUGIN_PATH: &str = "/plugins";
@@ -31,7 +32,9 @@ pub(super) fn template(
             json!({"name": name, "secret": {"secretName": secret, "optional": true}}),
         )
     };
-    let (mounts, volumes) = spec.secrets.iter().enumerate().map(secret).unzip();
+    let (mounts, volumes) =
+        spec.secrets.iter().enumerate().map(secret).chain(security::mounts(worker, &names)).unzip();
+    let users = format!("{}/{USERS_FILE}", credentials::PATH);
     let stop_ms = spec.config.number("task.shutdown.graceful.timeout.ms").unwrap_or(5000);
     let blueprint = Blueprint {
         image: spec.image.as_ref(),
@@ -40,7 +43,10 @@ pub(super) fn template(
         ports: vec![("rest", REST_PORT)],
         overrides: vec![format!("rest.advertised.host.name=$(POD_NAME){}", domain(&names))],
         // For the commands under `kubectl exec`.
-        env: vec![json!({"name": "MILLRACE_BROKERS", "value": bootstrap_servers})],
+        env: vec![
+            json!({"name": "MILLRACE_CLIENT_CONFIG", "value": format!("{CONFIG_PATH}/{}", names.role.file)}),
+            json!({"name": "MILLRACE_WORKER_CREDENTIALS", "value": users}),
+        ],
         files: vec![],
         rack_key: None,
         mounts,
@@ -57,9 +63,11 @@ pub(super) fn template(
         ("listeners", format!("http://0.0.0.0:{REST_PORT}")),
         ("http.listener", format!("0.0.0.0:{HTTP_PORT}")),
         ("plugin.path", PLUGIN_PATH.into()),
+        ("rest.basic.auth.file", users),
         ("secret.directory", SECRETS_PATH.into()),
         ("secret.namespace", names.namespace.clone()),
     ];
+    let ours = ours.into_iter().chain(security::settings(worker));
     Ok(draft.seal(&properties::text(&properties::merge(ours, &spec.config, OWNED_KEYS)?)))
 }
 
@@ -117,6 +125,24 @@ mod tests {
         assert_eq!(
             body["spec"]["containers"][0]["args"][3],
             "rest.advertised.host.name=$(POD_NAME).pipes-worker.home.svc"
+        );
+    }
+
+    #[test]
+    fn the_secrets_for_an_external_kafka_are_files_and_never_values() {
+        let external = "external: {bootstrapServers: 'a:1', tls: {ca: {secretName: trust, key: root.pem}},
+            authentication: {type: ScramSha256, username: ann, password: {secretName: login, key: word}}}";
+        let body = built(external).body;
+        let file =
+            body["metadata"]["annotations"]["millrace.dev/worker.properties"].as_str().unwrap();
+        let lines = file.lines().filter(|it| {
+            ["sasl.", "ssl.", "security."].iter().any(|prefix| it.starts_with(prefix))
+        });
+        expect![[""]].assert_eq(&Vec::from_iter(lines).join("\n"));
+        let sources = &body["spec"]["volumes"][1]["projected"]["sources"];
+        assert_eq!(
+            sources[1]["secret"],
+            json!({"name": "login", "items": [{"key": "word", "path": "sasl.password.location"}]})
         );
     }
 

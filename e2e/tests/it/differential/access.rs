@@ -1,7 +1,12 @@
 //! SCRAM credentials and quotas.
 
-use millrace_wire::messages::describe_client_quotas::{Component, DescribeClientQuotasRequest, EntityPart};
-use millrace_wire::messages::{alter_client_quotas, alter_user_scram_credentials as alter, describe_user_scram_credentials as describe};
+use millrace_wire::messages::describe_client_quotas::{
+    Component, DescribeClientQuotasRequest, EntityPart,
+};
+use millrace_wire::messages::{
+    alter_client_quotas, alter_user_scram_credentials as alter,
+    describe_user_scram_credentials as describe,
+};
 
 use super::peer::Peer;
 
@@ -42,7 +47,10 @@ fn credentials(peer: &mut Peer) {
 
 fn quotas(peer: &mut Peer) {
     use alter_client_quotas::*;
-    let part = |kind: &str, name: Option<&str>| EntityPart { entity_type: kind.into(), entity_name: name.map(Into::into) };
+    let part = |kind: &str, name: Option<&str>| EntityPart {
+        entity_type: kind.into(),
+        entity_name: name.map(Into::into),
+    };
     let user = || vec![part("user", Some("u"))];
     for (step, entity, key, value) in [
         ("nobody", vec![], "producer_byte_rate", 1.0),
@@ -51,20 +59,42 @@ fn quotas(peer: &mut Peer) {
         ("zero", user(), "producer_byte_rate", 0.0),
         ("a fraction", user(), "producer_byte_rate", 1.5),
         ("a user", user(), "producer_byte_rate", 1001.0),
-        ("both", vec![part("user", Some("u")), part("client-id", None)], "consumer_byte_rate", 1002.0),
+        (
+            "both",
+            vec![part("user", Some("u")), part("client-id", None)],
+            "consumer_byte_rate",
+            1002.0,
+        ),
         ("an id", vec![part("client-id", Some("c"))], "consumer_byte_rate", 1003.0),
     ] {
-        let entries = vec![RequestEntry { entity, ops: vec![Op { key: key.into(), value, remove: false }] }];
-        let code = peer.send(&AlterClientQuotasRequest { entries, validate_only: false }).entries[0].error_code;
+        let entries =
+            vec![RequestEntry { entity, ops: vec![Op { key: key.into(), value, remove: false }] }];
+        let code = peer.send(&AlterClientQuotasRequest { entries, validate_only: false }).entries
+            [0]
+        .error_code;
         peer.note(&format!("AlterClientQuotas, {step}"), &code);
     }
     peer.expect(&DescribeClientQuotasRequest::default(), "1003");
-    let filters = [("user", 0, Some("u")), ("user", 1, None), ("user", 2, None), ("client-id", 1, None), ("client-id", 2, None), ("user", 0, None)];
-    for ((kind, match_type, name), strict) in filters.into_iter().flat_map(|it| [(it, false), (it, true)]) {
-        let components = vec![Component { entity_type: kind.into(), match_type, r#match: name.map(Into::into) }];
+    let filters = [
+        ("user", 0, Some("u")),
+        ("user", 1, None),
+        ("user", 2, None),
+        ("client-id", 1, None),
+        ("client-id", 2, None),
+        ("user", 0, None),
+    ];
+    for ((kind, match_type, name), strict) in
+        filters.into_iter().flat_map(|it| [(it, false), (it, true)])
+    {
+        let components =
+            vec![Component { entity_type: kind.into(), match_type, r#match: name.map(Into::into) }];
         let found = peer.send(&DescribeClientQuotasRequest { components, strict });
-        let mut rates = Vec::from_iter(found.entries.iter().flatten().map(|it| it.values[0].value as u64));
+        let mut rates =
+            Vec::from_iter(found.entries.iter().flatten().map(|it| it.values[0].value as u64));
         rates.sort_unstable();
-        peer.note(&format!("DescribeClientQuotas {kind} {match_type} {name:?} {strict}"), &(found.error_code, rates));
+        peer.note(
+            &format!("DescribeClientQuotas {kind} {match_type} {name:?} {strict}"),
+            &(found.error_code, rates),
+        );
     }
 }

@@ -40,7 +40,10 @@ const PROPERTIES: [(&str, &str); 11] = [
     ("authorizer.class.name", "org.apache.kafka.metadata.authorizer.StandardAuthorizer"),
     ("super.users", "User:ANONYMOUS"),
     ("sasl.enabled.mechanisms", "PLAIN"),
-    ("listener.name.sasl_plaintext.plain.sasl.jaas.config", "org.apache.kafka.common.security.plain.PlainLoginModule required user_alice=hers;"),
+    (
+        "listener.name.sasl_plaintext.plain.sasl.jaas.config",
+        "org.apache.kafka.common.security.plain.PlainLoginModule required user_alice=hers;",
+    ),
     ("group.initial.rebalance.delay.ms", "0"),
     // Kafka otherwise assigns later, in the background.
     ("group.consumer.assignment.interval.ms", "0"),
@@ -72,9 +75,13 @@ fn millrace_answers_as_apache_kafka_does() -> Result<()> {
         kafka.set(key, value);
         broker.set(key, value);
     }
-    let listeners = |host: &Host| format!("{},SASL_PLAINTEXT://{}:{SASL_PORT}", host.listeners(), host.ip());
+    let listeners =
+        |host: &Host| format!("{},SASL_PLAINTEXT://{}:{SASL_PORT}", host.listeners(), host.ip());
     let [theirs, ours] = [kafka.host(), broker.host()].map(listeners);
-    kafka.set("listeners", theirs).set("listener.security.protocol.map", "PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,SASL_PLAINTEXT:SASL_PLAINTEXT");
+    kafka.set("listeners", theirs).set(
+        "listener.security.protocol.map",
+        "PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,SASL_PLAINTEXT:SASL_PLAINTEXT",
+    );
     broker.set("listeners", ours);
     kafka.start()?;
     broker.start();

@@ -70,7 +70,12 @@ impl Peer {
 
     /// Runs `script` as `alice`, who is no super user.
     pub(super) fn as_alice(&mut self, script: impl FnOnce(&mut Self)) {
-        let login = [("security.protocol", "SASL_PLAINTEXT"), ("sasl.mechanism", "PLAIN"), ("sasl.username", "alice"), ("sasl.password", "hers")];
+        let login = [
+            ("security.protocol", "SASL_PLAINTEXT"),
+            ("sasl.mechanism", "PLAIN"),
+            ("sasl.username", "alice"),
+            ("sasl.password", "hers"),
+        ];
         let hers = connect(&self.runtime, (self.address.ip(), SASL_PORT).into(), &login);
         let own = std::mem::replace(&mut self.connection, hers);
         script(self);

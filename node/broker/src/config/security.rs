@@ -45,6 +45,7 @@ impl Security {
         let policy = values.text("authorizer.class.name").map(|_| Policy {
             super_users: super_users.clone(),
             is_lenient: values.required("allow.everyone.if.no.acl.found"),
+            is_dormant: !values.required::<bool>("authorizer.enforce"),
         });
         let clients =
             clients.iter().map(|it| Listener::new(values, &it.listener, None)?.for_clients());

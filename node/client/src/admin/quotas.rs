@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 
 use millrace_wire::access::{Quota, QuotaEntity, QuotaKey};
 use millrace_wire::messages::alter_client_quotas::{AlterClientQuotasRequest, Op, RequestEntry};
-use millrace_wire::messages::describe_client_quotas::DescribeClientQuotasRequest;
+use millrace_wire::messages::describe_client_quotas::{
+    Component, DEFAULT, DescribeClientQuotasRequest, EXACT,
+};
 
 use super::Admin;
 use crate::{Error, Str};
@@ -12,8 +14,27 @@ use crate::{Error, Str};
 impl Admin {
     /// Apache Kafka's quotas on other things than bytes are left out.
     pub async fn list_quotas(&self) -> Result<BTreeMap<QuotaEntity, Quota>, Error> {
+        self.quotas(&DescribeClientQuotasRequest::default()).await
+    }
+
+    /// Those set for exactly this entity. Empty if it has none.
+    pub async fn describe_quota(&self, entity: &QuotaEntity) -> Result<Quota, Error> {
+        let components = entity.to_wire().into_iter().map(|it| Component {
+            entity_type: it.entity_type,
+            match_type: if it.entity_name.is_some() { EXACT } else { DEFAULT },
+            r#match: it.entity_name,
+        });
+        let request =
+            DescribeClientQuotasRequest { components: components.collect(), strict: true };
+        Ok(self.quotas(&request).await?.remove(entity).unwrap_or_default())
+    }
+
+    async fn quotas(
+        &self,
+        request: &DescribeClientQuotasRequest,
+    ) -> Result<BTreeMap<QuotaEntity, Quota>, Error> {
         let connection = self.connection().await?;
-        let response = connection.send(&DescribeClientQuotasRequest::default()).await?;
+        let response = connection.send(request).await?;
         connection.check(
             || "the quotas".into(),
             response.error_code,

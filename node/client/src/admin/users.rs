@@ -7,7 +7,9 @@ use millrace_wire::access::ScramMechanism;
 use millrace_wire::messages::alter_user_scram_credentials::{
     AlterUserScramCredentialsRequest, Deletion, Upsertion,
 };
-use millrace_wire::messages::describe_user_scram_credentials::DescribeUserScramCredentialsRequest;
+use millrace_wire::messages::describe_user_scram_credentials::{
+    DescribeUserScramCredentialsRequest, UserName,
+};
 
 use super::Admin;
 use crate::{Error, Secret};
@@ -15,9 +17,24 @@ use crate::{Error, Secret};
 impl Admin {
     /// Each user that has a password, with the mechanisms that it is for.
     pub async fn list_users(&self) -> Result<BTreeMap<String, Vec<ScramMechanism>>, Error> {
+        self.users(None).await
+    }
+
+    /// The mechanisms for which a user has a password, if any.
+    pub async fn describe_user(&self, user: &str) -> Result<Vec<ScramMechanism>, Error> {
+        Ok(self
+            .users(Some(vec![UserName { name: user.into() }]))
+            .await?
+            .remove(user)
+            .unwrap_or_default())
+    }
+
+    async fn users(
+        &self,
+        users: Option<Vec<UserName>>,
+    ) -> Result<BTreeMap<String, Vec<ScramMechanism>>, Error> {
         let connection = self.connection().await?;
-        let response =
-            connection.send(&DescribeUserScramCredentialsRequest { users: None }).await?;
+        let response = connection.send(&DescribeUserScramCredentialsRequest { users }).await?;
         connection.check(
             || "the users".into(),
             response.error_code,

@@ -7,16 +7,14 @@ use millrace_wire::messages::alter_client_quotas::{
     AlterClientQuotasRequest, AlterClientQuotasResponse, Op, ResponseEntry,
 };
 use millrace_wire::messages::describe_client_quotas::{
-    Component, DescribeClientQuotasRequest, DescribeClientQuotasResponse, Entry, Value,
+    Component, DEFAULT, DescribeClientQuotasRequest, DescribeClientQuotasResponse, EXACT, Entry,
+    SPECIFIED, Value,
 };
 
 use super::controller::{DEFAULT_TIMEOUT_MS, each};
 use crate::codes::Failure;
 use crate::context::{Context, Resource};
 
-const EXACT: i8 = 0;
-const DEFAULT: i8 = 1;
-const SPECIFIED: i8 = 2;
 /// Kafka's third kind of entity, of which there is none here.
 const ADDRESS: &str = "ip";
 

@@ -18,6 +18,8 @@ pub struct Policy {
     pub super_users: Vec<String>,
     /// Whether a resource that no ACL covers is open to all.
     pub is_lenient: bool,
+    /// Whether ACLs are only kept, and refuse nothing.
+    pub is_dormant: bool,
 }
 
 /// A client as ACLs see it. The default may do everything.
@@ -59,7 +61,8 @@ impl Subject {
     pub fn new(user: &str, address: IpAddr, policy: Option<&Policy>) -> Self {
         let principal = format!("{USER_PREFIX}{user}");
         Self {
-            is_checked: policy.is_some_and(|it| !it.super_users.contains(&principal)),
+            is_checked: policy
+                .is_some_and(|it| !it.is_dormant && !it.super_users.contains(&principal)),
             is_lenient: policy.is_some_and(|it| it.is_lenient),
             principal,
             address: address.to_canonical(),

@@ -45,6 +45,7 @@ pub fn scoped_key(name: &str) -> Option<&'static BrokerKey> {
 pub(super) const ROWS: &[Row] = &[
     ("allow.everyone.if.no.acl.found", Bool, Some("false"), "Whether a resource that no ACL covers is open to all."),
     ("authorizer.class.name", OneOf(AUTHORIZERS), None, "`org.apache.kafka.metadata.authorizer.StandardAuthorizer` turns ACLs on."),
+    ("authorizer.enforce", Bool, Some("true"), "With `false`, ACLs can be written but hold for nobody, so that they are in place before they count."),
     ("connection.failed.authentication.delay.ms", Int(0, 10_000), Some("100"), "How long a client with a wrong password waits for its refusal."),
     ("connection.handshake.timeout.ms", POSITIVE, Some("10000"), "How long a client has for the PROXY header, TLS and SASL together."),
     ("connections.max.reauth.ms", Long(0), Some("0"), "How long a SASL login lasts before the client must repeat it. 0 is for ever."),

@@ -41,7 +41,7 @@ pub(super) fn decode(text: &str) -> Option<Vec<u8>> {
 
 pub(super) fn nonce() -> String {
     // Kafka's clients take only printable characters other than the comma.
-    random::<16>().iter().map(|byte| format!("{byte:02x}")).collect()
+    Secret::generate().expose().into()
 }
 
 /// A password after its stretching: what a client gives a broker to set it.

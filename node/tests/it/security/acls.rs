@@ -143,3 +143,13 @@ fn without_an_authorizer_no_acl_is_taken() {
     let refused = block_on(admin(&broker, &[""; 0]).create_acls(&[acl("Deny bob Read Topic t")]));
     assert_eq!(refused.unwrap_err().code(), Some(ErrorCode::SECURITY_DISABLED));
 }
+
+#[test]
+fn acls_can_be_put_in_place_before_they_count() {
+    let mut it = Guarded::start(&["authorizer.enforce=false"]);
+    ["a", "b"].iter().for_each(|name| _ = it.client("bob").create(name, 1, &[]));
+    it.rule(&["Allow bob Read Topic a"]);
+    assert_eq!(names(&it.client("bob")), ["a", "b"]);
+    it.broker.set("authorizer.enforce", true).restart();
+    assert_eq!(names(&it.client("bob")), ["a"]);
+}

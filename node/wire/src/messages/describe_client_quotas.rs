@@ -3,6 +3,11 @@
 use crate::codec::structs;
 use crate::{ErrorCode, Str};
 
+/// The values of `match_type`: one name, the default, or either.
+pub const EXACT: i8 = 0;
+pub const DEFAULT: i8 = 1;
+pub const SPECIFIED: i8 = 2;
+
 structs! {
     DescribeClientQuotasRequest {
         components: Vec<Component>,

@@ -156,8 +156,8 @@ fn services_keep_reaching_pods_that_have_the_old_listeners() {
             };
             ports.map(show).collect::<Vec<_>>().join(", ")
         };
-        assert_eq!(ports(0), expected);
-        assert_eq!(ports(1), format!("{expected}, controller 9093"));
+        assert_eq!(ports(0), format!("{expected}, millrace 9091"));
+        assert_eq!(ports(1), format!("{expected}, millrace 9091, controller 9093"));
     }
 }
 

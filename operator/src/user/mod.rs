@@ -1,0 +1,289 @@
+//! The User reconciler: keeps a user's Secret, password, ACLs and quotas, and takes them all away again.
+
+mod rights;
+mod secret;
+
+use kube::core::DeserializeGuard;
+use kube::{Resource, ResourceExt};
+use millrace_client::{Admin, Error};
+use millrace_security::tls::Store;
+use serde_json::json;
+
+use self::secret::{Credential, Way};
+use crate::certificates::{self, Holder, Ledger, Slot};
+use crate::controllers::Context;
+use crate::pods::apply::explain;
+use crate::resources::cluster::Cluster;
+use crate::resources::security::SecretKey;
+use crate::resources::user::{User, UserAuthentication, UserStatus};
+use crate::runtime::apply::{ApplyError, MANAGED_BY};
+use crate::runtime::claims::Claimant;
+use crate::runtime::driver::Next;
+use crate::runtime::finalizer::Finalizer;
+use crate::runtime::lookup::{Unusable, look_up};
+use crate::runtime::report::{Outlook, Verdict, write_status};
+use crate::runtime::secrets::{self, Entries};
+use crate::runtime::{MANAGER, Namespaced};
+
+const FINALIZER: Finalizer = Finalizer("millrace.dev/revoke-user");
+/// All that Users bring must fit into one Secret.
+const CLIENT_CA_BYTES_MAX: usize = 16 << 10;
+
+#[derive(Debug, thiserror::Error)]
+enum Setback {
+    #[error(transparent)]
+    Kubernetes(#[from] ApplyError),
+    #[error(transparent)]
+    Brokers(#[from] Error),
+}
+
+impl From<kube::Error> for Setback {
+    fn from(error: kube::Error) -> Self {
+        ApplyError::from(error).into()
+    }
+}
+
+pub(crate) async fn reconcile(
+    context: &Context,
+    object: &DeserializeGuard<User>,
+) -> kube::Result<Next> {
+    let client = &context.client;
+    if let Err(invalid) = &object.0 {
+        context.events.warning(object, "Undecodable", invalid.to_string()).await;
+        return FINALIZER.give_up(client, object).await.map(|()| Next::Resync);
+    }
+    // What is revoked depends on the status, where the cache may lack the last write.
+    let Some(user) = User::beside(client, object).get_opt(&object.name_any()).await? else {
+        return Ok(Next::Resync);
+    };
+    let (name, is_leaving) = (user.cluster_name(), user.metadata.deletion_timestamp.is_some());
+    let status = user.status.clone().unwrap_or_default();
+    let mut pass = Pass { context, user: &user, written: status.clone(), status };
+    let mut next = Next::Resync;
+    // One that has been admitted can always take back what it has got.
+    let cluster = match look_up(&context.clusters, &name, &user) {
+        Err(Unusable::NotAdmitted) if is_leaving && user.holds() => {
+            context.clusters.get(&name.key()).and_then(|it| it.0.clone().ok()).ok_or(Unusable::Gone)
+        }
+        found => found,
+    };
+    let rival = cluster
+        .as_ref()
+        .ok()
+        .and_then(|it| context.user_claims.rival(&user, it))
+        .filter(|_| !(is_leaving && user.holds()));
+    let verdict = match (cluster, rival) {
+        (Err(Unusable::Gone | Unusable::NotAdmitted), _) | (_, Some(_)) if is_leaving => None,
+        (Err(why), _) => Some(match why {
+            Unusable::Gone => Verdict::waiting("ClusterNotFound", why.explain::<Cluster>(&name)),
+            Unusable::Undecodable => {
+                Verdict::waiting("ClusterUnavailable", why.explain::<Cluster>(&name))
+            }
+            Unusable::NotAdmitted => {
+                Verdict::failed("NamespaceNotAllowed", why.explain::<Cluster>(&name))
+            }
+        }),
+        (_, Some(rival)) => {
+            pass.status.user_name = None;
+            Some(Verdict::failed(
+                "Conflict",
+                format!("User {rival} already manages {}", user.user_name()),
+            ))
+        }
+        (Ok(cluster), None) => {
+            FINALIZER.set(client, &user, true).await?;
+            let outcome = match is_leaving {
+                true => pass.revoke(&cluster).await.map(|()| None),
+                false => pass.keep(&cluster).await.map(Some),
+            };
+            match outcome {
+                Ok(verdict) => verdict,
+                Err(setback) => {
+                    next = Next::BackOff;
+                    Some(match setback {
+                        Setback::Kubernetes(error) => explain(error)?.0,
+                        Setback::Brokers(error)
+                            if error.code().is_some() && !error.is_retriable() =>
+                        {
+                            Verdict::failed("Refused", error)
+                        }
+                        Setback::Brokers(error) => Verdict::waiting("ClusterUnavailable", error),
+                    })
+                }
+            }
+        }
+    };
+    match verdict {
+        Some(verdict) => pass.report(verdict).await?,
+        None => FINALIZER.set(client, &user, false).await?,
+    }
+    Ok(next)
+}
+
+/// One pass over a resource, with the status that it has found so far.
+struct Pass<'a> {
+    context: &'a Context,
+    user: &'a User,
+    status: UserStatus,
+    written: UserStatus,
+}
+
+impl Pass<'_> {
+    async fn admin(&self, cluster: &Cluster) -> Result<std::sync::Arc<Admin>, ApplyError> {
+        let awaited =
+            ApplyError::Awaited(format!("a broker of Cluster {}", self.user.cluster_name()));
+        let shared = self.context.admins.of(&self.context.client, cluster).await;
+        shared.ok().filter(|_| cluster.is_available()).map(|it| it.plain.clone()).ok_or(awaited)
+    }
+
+    async fn ledger(&self, cluster: &Cluster) -> Result<Ledger, ApplyError> {
+        let awaited =
+            ApplyError::Awaited(format!("the CA of Cluster {}", self.user.cluster_name()));
+        Ledger::read(&self.context.client, cluster).await?.ok_or(awaited)
+    }
+
+    async fn keep(&mut self, cluster: &Cluster) -> Result<Verdict, Setback> {
+        let Self { context, user, .. } = *self;
+        let name = user.user_name();
+        self.status.user_name = Some(name.clone());
+        let mut lack = None;
+        let mut password = None;
+        if let Some(authentication) = &user.spec.authentication {
+            let mut ledger = self.ledger(cluster).await?;
+            let present = secrets::read_own(&context.client, user, &user.secret_name()).await?;
+            let credential =
+                self.credential(cluster, &mut ledger, authentication, &present).await?;
+            let way = Way::find(context, user, cluster, &ledger).await?;
+            self.write_secret(&secret::entries(user, &credential, way.as_ref().ok())).await?;
+            lack = way.err();
+            password = credential.password();
+        }
+        let admin = self.admin(cluster).await?;
+        // Limits come first, so that a new user is never without them.
+        if rights::keep(&admin, &name, &user.spec).await? {
+            context
+                .events
+                .normal(
+                    user,
+                    "Reconfigured",
+                    format!("gave {name} the ACLs and quotas of the spec"),
+                )
+                .await;
+        }
+        if let Some((mechanism, password)) = password {
+            let version = secrets::read(&context.client, user, &user.secret_name())
+                .await?
+                .map(|it| it.version);
+            if version != self.status.password_version
+                || !admin.describe_user(&name).await?.contains(&mechanism)
+            {
+                admin.set_password(&name, mechanism, &password).await?;
+                self.status.password_version = version;
+            }
+        }
+        Ok(lack.unwrap_or_else(|| match user.spec.acls.is_empty() || cluster.spec.authorization.is_some() {
+            true => Verdict::met("Ready", format!("user {name} is as specified")),
+            false => Verdict::met("Ready", format!("user {name} is as specified, but no ACL counts until the Cluster has authorization")),
+        }))
+    }
+
+    async fn credential(
+        &mut self,
+        cluster: &Cluster,
+        ledger: &mut Ledger,
+        authentication: &UserAuthentication,
+        present: &Entries,
+    ) -> Result<Credential, Setback> {
+        let (client, user, now) = (&self.context.client, self.user, certificates::now());
+        if let Some(mechanism) = authentication.type_.mechanism() {
+            let password = match &authentication.password {
+                Some(at) => secrets::read_key(client, user, at).await?.into(),
+                None => present
+                    .get("password")
+                    .map_or_else(millrace_client::Secret::generate, Into::into),
+            };
+            return Ok(Credential::Password(mechanism, password));
+        } else if let Some(at) = &authentication.client_ca {
+            let ca = check_ca(secrets::read_key(client, user, at).await?, at)?;
+            ledger.bring(client, cluster, &user.uid().unwrap_or_default(), Some(ca)).await?;
+            return Ok(Credential::Brought);
+        }
+        // Deleting the Secret is how a key that has leaked is replaced.
+        if present.0.is_empty() {
+            ledger.revoke(client, cluster, &self.status.certificates).await?;
+            self.status.certificates.clear();
+        }
+        let validity = cluster.certificates().validity_seconds();
+        let slot =
+            Slot::fill(present, &ledger.authority, &Holder::User(user.own_name()), validity, now);
+        self.status.certificates.retain(|it| it.expires >= now && it != slot.issued());
+        self.status.certificates.push(slot.issued().clone());
+        // On record before it is handed out, or it could never be revoked.
+        self.write_status().await?;
+        Ok(Credential::Certificate(slot))
+    }
+
+    async fn write_secret(&mut self, entries: &Entries) -> Result<(), ApplyError> {
+        let (user, labels) =
+            (self.user, json!({MANAGED_BY: MANAGER, "app.kubernetes.io/name": "millrace"}));
+        let manifest = entries.manifest(
+            user.secret_name(),
+            labels,
+            &json!(Vec::from_iter(user.controller_owner_ref(&()))),
+        );
+        manifest.apply(&self.context.client, &user.namespace().unwrap_or_default()).await?;
+        self.status.secret_name = Some(manifest.name);
+        Ok(())
+    }
+
+    async fn revoke(&mut self, cluster: &Cluster) -> Result<(), Setback> {
+        let (Self { context, user, .. }, name) = (&*self, self.user.user_name());
+        if let Some(mut ledger) = Ledger::read(&context.client, cluster).await? {
+            ledger.revoke(&context.client, cluster, &self.status.certificates).await?;
+            ledger.bring(&context.client, cluster, &user.uid().unwrap_or_default(), None).await?;
+        }
+        let admin = self.admin(cluster).await?;
+        if user.spec.authentication.as_ref().is_some_and(|it| it.type_.mechanism().is_some()) {
+            for mechanism in admin.describe_user(&name).await? {
+                admin.remove_password(&name, mechanism).await?;
+            }
+        }
+        rights::remove(&admin, &name).await?;
+        context.events.normal(*user, "Revoked", format!("revoked the access of {name}")).await;
+        Ok(())
+    }
+
+    async fn write_status(&mut self) -> kube::Result<()> {
+        if self.status != self.written {
+            write_status(&self.context.client, self.user, &self.status).await?;
+            self.written = self.status.clone();
+        }
+        Ok(())
+    }
+
+    async fn report(mut self, verdict: Verdict) -> kube::Result<()> {
+        let (before, generation) =
+            (std::mem::take(&mut self.status.conditions), self.user.metadata.generation);
+        self.status.observed_generation = generation;
+        self.status.conditions = vec![verdict.condition("Ready", generation, &before)];
+        self.write_status().await?;
+        if verdict.outlook == Outlook::Failed {
+            self.context.events.announce(self.user, verdict, &before).await;
+        }
+        Ok(())
+    }
+}
+
+/// One that the brokers could not read would keep them from every change of whom they trust.
+fn check_ca(text: String, at: &SecretKey) -> Result<String, ApplyError> {
+    let store = Store::from_pem(&text, None).ok();
+    match store.is_some_and(|it| !it.certificates.is_empty() && it.key.is_none())
+        && text.len() <= CLIENT_CA_BYTES_MAX
+    {
+        true => Ok(text),
+        false => Err(ApplyError::Secret(format!(
+            "{} of Secret {} must be up to 16 KiB of certificates as PEM, without a key",
+            at.key, at.secret_name
+        ))),
+    }
+}
