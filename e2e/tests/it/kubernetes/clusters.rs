@@ -91,11 +91,11 @@ fn a_changed_listener_keeps_its_old_port_until_the_pod_is_replaced() -> Result<(
             .read()?;
         sandbox.patch_spec("mrc/demo", "listeners: [{name: apps, port: 9094}]")?;
         sandbox.await_reason("mrc/demo", "RestartRefused")?;
-        assert_eq!(ports()?, [9094, 9092]);
+        assert_eq!(ports()?, [9094, 9092, 9091]);
 
         sandbox.delete("pdb/hold")?;
         sandbox.await_ready("mrc/demo")?;
-        assert_eq!(ports()?, [9094]);
+        assert_eq!(ports()?, [9094, 9091]);
         Ok(())
     })
 }

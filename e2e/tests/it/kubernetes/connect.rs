@@ -3,13 +3,12 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, ensure};
+use millrace_e2e::kubernetes::TOOLS_POD;
 use millrace_e2e::process::Run;
 use millrace_e2e::wait;
 use serde_json::Value;
 
 use super::sandbox::{Sandbox, manifest};
-
-pub(super) const REST: &str = "services/pipes-connect:8083";
 
 /// Each running task as `CONNECTOR/ID`, with its pod and the time at which this run of it began.
 pub(super) type Runs = BTreeMap<String, (String, u64)>;
@@ -40,8 +39,17 @@ impl Sandbox {
         self.ask(&format!("scale {object} --replicas={replicas}")).read().map(drop)
     }
 
+    /// Calls the REST API as `user`, with the generated password and these `options` of wget.
+    pub(super) fn rest_as(&self, user: &str, options: &str, path: &str) -> Result<Value> {
+        let address = self.get("service/pipes-connect")?["spec"]["clusterIP"].take();
+        let address = address.as_str().context("it has no address")?;
+        let password = self.secret("pipes-connect", "password")?;
+        let wget = format!("wget -qO- {options} http://{user}:{password}@{address}:8083{path}");
+        Ok(serde_json::from_str(&self.busybox(TOOLS_POD, &wget)?)?)
+    }
+
     pub(super) fn rest(&self, path: &str) -> Result<Value> {
-        Ok(serde_json::from_str(&self.http_get(REST, path)?)?)
+        self.rest_as("admin", "", path)
     }
 
     /// Waits until the workers say that so many tasks run, each in one place, and evenly spread.

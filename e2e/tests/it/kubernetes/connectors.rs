@@ -1,12 +1,10 @@
 //! The life of a Connector: states, failures, requests by annotation, claimants and deletion.
 
 use anyhow::{Result, ensure};
-use millrace_e2e::kubernetes::TOOLS_POD;
 use millrace_e2e::process::Run;
 use millrace_e2e::wait;
 use serde_json::json;
 
-use super::connect::REST;
 use super::sandbox::{self, Sandbox};
 
 const THREE: [&str; 3] = ["0-0", "0-1", "0-2"];
@@ -136,14 +134,11 @@ fn a_connector_is_deleted_only_by_its_oldest_claimant_and_never_holds_up_a_delet
 -> Result<()> {
     sandbox::operated("claimants", |sandbox| {
         sandbox.start_worker("")?;
-        let address = sandbox.get("pod/pipes-worker-0")?["status"]["podIP"].take();
         let config =
             json!({"connector.class": "DatagenConnector", "kafka.topic": "a", "iterations": 1});
-        sandbox.busybox(TOOLS_POD, &format!(
-            "wget -qO- --header Content-Type:application/json --post-data {} http://{}:8083/connectors",
-            json!({"name": "by-hand", "config": config}),
-            address.as_str().unwrap(),
-        ))?;
+        let body = json!({"name": "by-hand", "config": config});
+        let post = format!("--header Content-Type:application/json --post-data {body}");
+        sandbox.rest_as("admin", &post, "/connectors")?;
         sandbox.apply_connector("by-hand", "class: Absent")?;
         sandbox.await_reason("mrcn/by-hand", "Refused")?;
         sandbox.delete("mrcn/by-hand")?;
@@ -162,7 +157,7 @@ fn a_connector_is_deleted_only_by_its_oldest_claimant_and_never_holds_up_a_delet
         sandbox.delete("mrcn/older")?;
         sandbox.await_ready("mrcn/younger")?;
         assert_eq!(topic()?, "second");
-        sandbox.http("delete", REST, "/connectors/Odd%20name%3F1")?;
+        sandbox.ask("exec pipes-worker-0 -- millrace connector delete").arg("Odd name?1").read()?;
         await_names(sandbox, &["Odd name?1", "by-hand"])?;
 
         sandbox.scale("mrw/pipes", 0)?;

@@ -65,8 +65,13 @@ pub(super) struct Producer {
 
 impl Producer {
     pub(super) fn start(sandbox: &Sandbox, interval: Duration) -> Result<Self> {
-        let mut command =
-            sandbox.lasting_kcat("-P -t orders -K : -X enable.idempotence=true -X acks=all -E");
+        Self::start_with(sandbox, interval, "")
+    }
+
+    pub(super) fn start_with(sandbox: &Sandbox, interval: Duration, options: &str) -> Result<Self> {
+        let mut command = sandbox.lasting_kcat(&format!(
+            "-P -t orders -K : -X enable.idempotence=true -X acks=all -E {options}"
+        ));
         let mut kcat = command.stdin(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
         let remarks = lines(kcat.stderr.take())?;
         let mut input = kcat.stdin.take().context("no input")?;

@@ -16,6 +16,7 @@ mod replication;
 mod rolls;
 mod sandbox;
 mod scaling;
+mod security;
 mod sizes;
 mod topics;
 mod volumes;

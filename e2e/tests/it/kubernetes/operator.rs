@@ -57,7 +57,7 @@ fn across(home: &Sandbox, listed: &Sandbox, unlisted: &Sandbox) -> Result<()> {
 
     home.install_operator(&["watchSecrets=false"])?;
     home.ask("rollout status deployment/millrace-operator --timeout=120s").read()?;
-    assert!(!may(home, "list secrets") && !may(home, "get secrets"));
+    assert!(!may(home, "list secrets") && !may(home, "delete secrets"));
     home.apply_worker("cluster: demo, replicas: 0, secrets: [unseen]")?;
     home.await_ready("mrw/pipes")?;
     Ok(())

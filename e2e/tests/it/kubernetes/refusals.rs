@@ -24,6 +24,9 @@ fn a_bad_cluster_is_refused_at_apply() -> Result<()> {
             ("config: {node.id: 7}", "the operator sets this key"),
             ("config: {log.dirs: /tmp}", "the operator sets this key"),
             ("listeners: [{name: a, port: 9093}]", "are taken"),
+            ("listeners: [{name: a, port: 9091}]", "are taken"),
+            ("listeners: [{name: a, port: 9092, authentication: {type: Tls}}]", "tls"),
+            ("certificates: {validity: 1s}", "from 10m to 8760h"),
             ("listeners: [{name: http, port: 9092}]", "are taken"),
             ("listeners: [{name: a, port: 9092}, {name: b, port: 9092}]", "a port of its own"),
             ("resources: {limits: {memory: much}}", "spec.resources.limits.memory"),
@@ -127,6 +130,24 @@ fn a_bad_connector_is_refused_at_apply() -> Result<()> {
         sandbox.scale("mrcn/copy", 3)?;
         assert_eq!(sandbox.get("mrcn/copy")?["spec"]["tasksMax"], 3);
         Ok(())
+    })
+}
+
+#[test]
+fn a_bad_user_is_refused_at_apply() -> Result<()> {
+    sandbox::bare("bad-user", |sandbox| {
+        sandbox.apply_user("shop", "authentication: {type: ScramSha512}")?;
+        for (spec, expected) in [
+            ("userName: other", "cannot be renamed"),
+            ("cluster: other", "another cluster"),
+            ("authentication: {type: Tls}", "cannot change"),
+            ("acls: [{resource: Topic, operations: [Read]}]", "every other resource has one"),
+            ("acls: [{resource: Topic, name: 'a*', operations: [Read]}]", "use prefixed"),
+            ("quotas: {producerByteRate: 0}", "greater than or equal to 1"),
+        ] {
+            refused(sandbox.patch_spec("mru/shop", spec), expected)?;
+        }
+        refused(sandbox.apply_user("a", "userName: 'millrace:operator'"), "reserved")
     })
 }
 

@@ -117,13 +117,16 @@ impl Sandbox {
 
     /// Asks something such as `pods/NAME:PORT`, by way of the API server.
     pub(super) fn http_get(&self, server: &str, path: &str) -> Result<String> {
-        self.http("get", server, path)
+        self.ask(&format!("get --raw /api/v1/namespaces/{}/{server}/proxy{path}", self.name)).read()
     }
 
-    /// The same with a `verb` of kubectl's that needs no body.
-    pub(super) fn http(&self, verb: &str, server: &str, path: &str) -> Result<String> {
-        self.ask(&format!("{verb} --raw /api/v1/namespaces/{}/{server}/proxy{path}", self.name))
-            .read()
+    pub(super) fn secret(&self, name: &str, key: &str) -> Result<String> {
+        let template = format!(r#"go-template={{{{index .data "{key}" | base64decode}}}}"#);
+        self.ask(&format!("get secret/{name} -o")).arg(template).read()
+    }
+
+    pub(super) fn write_secret(&self, name: &str, data: Value) -> Result<()> {
+        self.apply(json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "stringData": data}))
     }
 
     /// Runs busybox in a pod's container `tools`.

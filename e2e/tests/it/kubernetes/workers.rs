@@ -103,10 +103,7 @@ fn a_plugin_in_a_derived_image_is_a_connector_whose_crash_fails_only_its_task() 
 #[test]
 fn a_rotated_secret_restarts_just_the_tasks_that_use_it() -> Result<()> {
     sandbox::operated("secrets", |sandbox| {
-        let write = |topic| {
-            let (metadata, data) = (json!({"name": "target"}), json!({"topic": topic}));
-            sandbox.apply(json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": data}))
-        };
+        let write = |topic| sandbox.write_secret("target", json!({"topic": topic}));
         let await_record =
             |topic| wait::until("a record", || sandbox.kcat(&format!("-C -t {topic} -c 1"), &[]));
         let stamp = || {
