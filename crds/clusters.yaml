@@ -37,7 +37,7 @@ spec:
     name: v1
     schema:
       openAPIV3Schema:
-        description: A cluster of Millrace brokers, which Kafka clients reach at NAME-bootstrap. Each new value of the annotation millrace.dev/restart restarts its brokers, each of millrace.dev/rebalance evens out its replicas, and each of millrace.dev/replace-volume gives the broker whose id it begins with a fresh volume. While millrace.dev/hold names a broker, its pod stays up with the broker stopped.
+        description: A cluster of Millrace brokers, which Kafka clients reach at NAME-bootstrap. Each new value of the annotation millrace.dev/restart restarts its brokers, each of millrace.dev/rebalance evens out its replicas, each of millrace.dev/renew-ca replaces its CA, and each of millrace.dev/replace-volume gives the broker whose id it begins with a fresh volume. While millrace.dev/hold names a broker, its pod stays up with the broker stopped.
         properties:
           spec:
             description: The brokers to run.
@@ -48,11 +48,60 @@ spec:
                   pattern: ^(\*|[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?)$
                   type: string
                 type: array
+              authorization:
+                description: 'Makes ACLs count: a client may then do only what its User allows. Without it every client may do everything.'
+                nullable: true
+                properties:
+                  superUsers:
+                    description: 'Those who may do everything, as the status of their Users names them: alice for a password, CN=alice for a certificate.'
+                    items:
+                      pattern: ^[^;\x00-\x1f]{1,255}$
+                      type: string
+                    maxItems: 100
+                    type: array
+                type: object
+              certificates:
+                description: The lifetimes of what the Cluster's CA issues.
+                nullable: true
+                properties:
+                  overlap:
+                    description: How long a new CA is trusted before it signs, and the old one afterwards, from 10s to 4320h. The default is 720h. Every client must take up its Secret anew within this time.
+                    maxLength: 9
+                    nullable: true
+                    pattern: ^[0-9]{1,8}[smh]$
+                    type: string
+                    x-kubernetes-validations:
+                    - message: the overlap is from 10s to 4320h
+                      rule: duration(self) >= duration('10s') && duration(self) <= duration('4320h')
+                  validity:
+                    description: How long those of brokers, workers and Users last, from 10m to 8760h, which is the default. They are renewed after two thirds of it.
+                    maxLength: 9
+                    nullable: true
+                    pattern: ^[0-9]{1,8}[smh]$
+                    type: string
+                    x-kubernetes-validations:
+                    - message: the validity is from 10m to 8760h
+                      rule: duration(self) >= duration('10m') && duration(self) <= duration('8760h')
+                type: object
               config:
                 default: {}
                 description: Broker settings under Kafka's names, as strings, numbers or booleans. A change is applied live where brokers can take that, and otherwise restarts them one at a time.
                 properties:
                   advertised.listeners:
+                    description: 'Not allowed: the operator sets this key.'
+                    nullable: true
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: the operator sets this key
+                      rule: 'false'
+                  authorizer.class.name:
+                    description: 'Not allowed: the operator sets this key.'
+                    nullable: true
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: the operator sets this key
+                      rule: 'false'
+                  authorizer.enforce:
                     description: 'Not allowed: the operator sets this key.'
                     nullable: true
                     x-kubernetes-int-or-string: true
@@ -164,6 +213,13 @@ spec:
                     x-kubernetes-validations:
                     - message: the operator sets this key
                       rule: 'false'
+                  super.users:
+                    description: 'Not allowed: the operator sets this key.'
+                    nullable: true
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: the operator sets this key
+                      rule: 'false'
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               image:
@@ -183,6 +239,20 @@ spec:
                       additionalProperties:
                         type: string
                       description: For all of the listener's Services.
+                      type: object
+                    authentication:
+                      description: How clients prove who they are. Without it they are all ANONYMOUS.
+                      nullable: true
+                      properties:
+                        type:
+                          description: ScramSha512 or ScramSha256 for passwords, or Tls for certificates.
+                          enum:
+                          - ScramSha256
+                          - ScramSha512
+                          - Tls
+                          type: string
+                      required:
+                      - type
                       type: object
                     bootstrap:
                       description: For the Service that clients begin at.
@@ -277,8 +347,96 @@ spec:
                       pattern: ^[a-z](-?[a-z0-9])*$
                       type: string
                       x-kubernetes-validations:
-                      - message: the names controller and http are taken
-                        rule: '!(self in [''controller'', ''http''])'
+                      - message: the names controller, http and millrace are taken
+                        rule: '!(self in [''controller'', ''http'', ''millrace''])'
+                    networkPolicyPeers:
+                      description: 'As in a NetworkPolicy: who may reach the port. The default is everybody.'
+                      items:
+                        description: NetworkPolicyPeer describes a peer to allow traffic to/from. Only certain combinations of fields are allowed
+                        properties:
+                          ipBlock:
+                            description: ipBlock defines policy on a particular IPBlock. If this field is set then neither of the other fields can be.
+                            properties:
+                              cidr:
+                                description: cidr is a string representing the IPBlock Valid examples are "192.168.1.0/24" or "2001:db8::/64"
+                                type: string
+                              except:
+                                description: except is a slice of CIDRs that should not be included within an IPBlock Valid examples are "192.168.1.0/24" or "2001:db8::/64" Except values will be rejected if they are outside the cidr range
+                                items:
+                                  type: string
+                                type: array
+                            required:
+                            - cidr
+                            type: object
+                          namespaceSelector:
+                            description: |-
+                              namespaceSelector selects namespaces using cluster-scoped labels. This field follows standard label selector semantics; if present but empty, it selects all namespaces.
+
+                              If podSelector is also set, then the NetworkPolicyPeer as a whole selects the pods matching podSelector in the namespaces selected by namespaceSelector. Otherwise it selects all pods in the namespaces selected by namespaceSelector.
+                            properties:
+                              matchExpressions:
+                                description: matchExpressions is a list of label selector requirements. The requirements are ANDed.
+                                items:
+                                  description: A label selector requirement is a selector that contains values, a key, and an operator that relates the key and values.
+                                  properties:
+                                    key:
+                                      description: key is the label key that the selector applies to.
+                                      type: string
+                                    operator:
+                                      description: operator represents a key's relationship to a set of values. Valid operators are In, NotIn, Exists and DoesNotExist.
+                                      type: string
+                                    values:
+                                      description: values is an array of string values. If the operator is In or NotIn, the values array must be non-empty. If the operator is Exists or DoesNotExist, the values array must be empty. This array is replaced during a strategic merge patch.
+                                      items:
+                                        type: string
+                                      type: array
+                                  required:
+                                  - key
+                                  - operator
+                                  type: object
+                                type: array
+                              matchLabels:
+                                additionalProperties:
+                                  type: string
+                                description: matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels map is equivalent to an element of matchExpressions, whose key field is "key", the operator is "In", and the values array contains only "value". The requirements are ANDed.
+                                type: object
+                            type: object
+                          podSelector:
+                            description: |-
+                              podSelector is a label selector which selects pods. This field follows standard label selector semantics; if present but empty, it selects all pods.
+
+                              If namespaceSelector is also set, then the NetworkPolicyPeer as a whole selects the pods matching podSelector in the Namespaces selected by NamespaceSelector. Otherwise it selects the pods matching podSelector in the policy's own namespace.
+                            properties:
+                              matchExpressions:
+                                description: matchExpressions is a list of label selector requirements. The requirements are ANDed.
+                                items:
+                                  description: A label selector requirement is a selector that contains values, a key, and an operator that relates the key and values.
+                                  properties:
+                                    key:
+                                      description: key is the label key that the selector applies to.
+                                      type: string
+                                    operator:
+                                      description: operator represents a key's relationship to a set of values. Valid operators are In, NotIn, Exists and DoesNotExist.
+                                      type: string
+                                    values:
+                                      description: values is an array of string values. If the operator is In or NotIn, the values array must be non-empty. If the operator is Exists or DoesNotExist, the values array must be empty. This array is replaced during a strategic merge patch.
+                                      items:
+                                        type: string
+                                      type: array
+                                  required:
+                                  - key
+                                  - operator
+                                  type: object
+                                type: array
+                              matchLabels:
+                                additionalProperties:
+                                  type: string
+                                description: matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels map is equivalent to an element of matchExpressions, whose key field is "key", the operator is "In", and the values array contains only "value". The requirements are ANDed.
+                                type: object
+                            type: object
+                        type: object
+                      maxItems: 100
+                      type: array
                     port:
                       description: The port, on the Services and in the pods.
                       format: int32
@@ -286,8 +444,26 @@ spec:
                       minimum: 1024.0
                       type: integer
                       x-kubernetes-validations:
-                      - message: ports 8080 (HTTP) and 9093 (between brokers) are taken
-                        rule: '!(self in [8080, 9093])'
+                      - message: ports 8080 (HTTP), 9091 (the operator and workers) and 9093 (between brokers) are taken
+                        rule: '!(self in [8080, 9091, 9093])'
+                    tls:
+                      description: Encrypts the listener. With {} its certificate comes from the Cluster's CA.
+                      nullable: true
+                      properties:
+                        alternativeNames:
+                          description: Host names or addresses for the certificate from the Cluster's CA, beside those that the operator knows.
+                          items:
+                            pattern: ^(\*\.)?[-A-Za-z0-9_.:]{1,253}$
+                            type: string
+                          maxItems: 100
+                          type: array
+                        secretName:
+                          description: A Secret with tls.crt and tls.key, such as cert-manager's, in place of a certificate from the Cluster's CA. Its ca.crt, if it has one, is what Users are told to trust.
+                          maxLength: 253
+                          nullable: true
+                          pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                          type: string
+                      type: object
                     type:
                       default: Internal
                       description: Internal, or for clients outside Kubernetes NodePort or LoadBalancer, which make a Service of that type for each broker and one to begin at.
@@ -305,6 +481,8 @@ spec:
                     rule: self.type != 'Internal' || !(has(self.host) || has(self.annotations) || has(self.bootstrap) || has(self.brokers))
                   - message: loadBalancerClass and loadBalancerSourceRanges need the type LoadBalancer
                     rule: self.type == 'LoadBalancer' || !(has(self.loadBalancerClass) || has(self.loadBalancerSourceRanges))
+                  - message: authentication of the type Tls needs tls
+                    rule: has(self.tls) || !has(self.authentication) || self.authentication.type != 'Tls'
                 maxItems: 16
                 minItems: 1
                 type: array
@@ -314,7 +492,7 @@ spec:
                 x-kubernetes-validations:
                 - message: each listener needs a port of its own
                   rule: self.all(a, self.exists_one(b, a.port == b.port))
-                - message: one listener must be Internal, for the operator and the workers
+                - message: one listener must be Internal
                   rule: self.exists(it, it.type == 'Internal')
               paused:
                 default: false
@@ -389,6 +567,24 @@ spec:
             description: What the operator last saw of the cluster.
             nullable: true
             properties:
+              authority:
+                description: The Cluster's CA.
+                nullable: true
+                properties:
+                  expires:
+                    description: When the CA that signs expires.
+                    type: string
+                  lastRenewal:
+                    description: The last value of the annotation millrace.dev/renew-ca that has been taken up.
+                    nullable: true
+                    type: string
+                  renewal:
+                    description: 'During a renewal: Introducing while the new CA is trusted but does not sign yet, and Retiring while the old one is still trusted.'
+                    nullable: true
+                    type: string
+                required:
+                - expires
+                type: object
               balancedFor:
                 description: A digest of the brokers and racks over which the replicas were last evened out.
                 nullable: true

@@ -40,7 +40,7 @@ spec:
     name: v1
     schema:
       openAPIV3Schema:
-        description: A group of workers that share the tasks of connectors, with Kafka Connect's REST API at NAME-connect:8083.
+        description: A group of workers that share the tasks of connectors, with Kafka Connect's REST API at NAME-connect:8083. The Secret NAME-connect has its password.
         properties:
           spec:
             description: The workers to run.
@@ -125,6 +125,13 @@ spec:
                     x-kubernetes-validations:
                     - message: the operator sets this key
                       rule: 'false'
+                  rest.basic.auth.file:
+                    description: 'Not allowed: the operator sets this key.'
+                    nullable: true
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: the operator sets this key
+                      rule: 'false'
                   secret.directory:
                     description: 'Not allowed: the operator sets this key.'
                     nullable: true
@@ -159,14 +166,88 @@ spec:
                 description: Any Kafka, in place of a Cluster.
                 nullable: true
                 properties:
+                  authentication:
+                    description: How the workers prove who they are.
+                    nullable: true
+                    properties:
+                      password:
+                        description: The user's password. A new one is taken up with no restart.
+                        nullable: true
+                        properties:
+                          key:
+                            description: One of its keys.
+                            maxLength: 253
+                            pattern: ^[-._a-zA-Z0-9]+$
+                            type: string
+                          secretName:
+                            description: A Secret in this namespace.
+                            maxLength: 253
+                            pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                            type: string
+                        required:
+                        - key
+                        - secretName
+                        type: object
+                      secretName:
+                        description: A Secret with tls.crt and tls.key.
+                        maxLength: 253
+                        nullable: true
+                        pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                        type: string
+                      type:
+                        description: Plain, ScramSha256, ScramSha512, or Tls for a certificate.
+                        enum:
+                        - Plain
+                        - ScramSha256
+                        - ScramSha512
+                        - Tls
+                        type: string
+                      username:
+                        description: The user's name.
+                        maxLength: 1024
+                        minLength: 1
+                        nullable: true
+                        type: string
+                    required:
+                    - type
+                    type: object
+                    x-kubernetes-validations:
+                    - message: the type Tls takes secretName, and the others take username and password
+                      rule: 'self.type == ''Tls'' ? has(self.secretName) && !has(self.username) && !has(self.password) : has(self.username) && has(self.password) && !has(self.secretName)'
                   bootstrapServers:
                     description: Its brokers, as HOST:PORT separated by commas.
                     maxLength: 4096
                     pattern: ^[^\s,/]+:[0-9]{1,5}( *, *[^\s,/]+:[0-9]{1,5})*$
                     type: string
+                  tls:
+                    description: Encrypts the connections. With {} the public CAs are trusted.
+                    nullable: true
+                    properties:
+                      ca:
+                        description: The CAs to trust, as PEM. The default is the public ones.
+                        nullable: true
+                        properties:
+                          key:
+                            description: One of its keys.
+                            maxLength: 253
+                            pattern: ^[-._a-zA-Z0-9]+$
+                            type: string
+                          secretName:
+                            description: A Secret in this namespace.
+                            maxLength: 253
+                            pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                            type: string
+                        required:
+                        - key
+                        - secretName
+                        type: object
+                    type: object
                 required:
                 - bootstrapServers
                 type: object
+                x-kubernetes-validations:
+                - message: authentication of the type Tls needs tls
+                  rule: has(self.tls) || !has(self.authentication) || self.authentication.type != 'Tls'
               image:
                 description: The workers' image, which may add plugins in /plugins. The default is the operator's own.
                 minLength: 1

@@ -103,17 +103,35 @@ mod tests {
     fn three_brokers_know_each_other_and_replicate_by_default() {
         let spec = "config: {log.retention.hours: 72}, listeners: [{name: kafka, port: 9092}, {name: my-apps, port: 9094, tls: {}, authentication: {type: Tls}}, {name: own, port: 9095, tls: {secretName: s}, authentication: {type: ScramSha512}}], authorization: {superUsers: [ann]}";
         expect![[r#"
+            authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer
+            authorizer.enforce=true
             controller.listener.names=CONTROLLER
             controller.quorum.voters=0@demo-broker-0.home.svc:9093,1@demo-broker-1.home.svc:9093,2@demo-broker-2.home.svc:9093
             default.replication.factor=3
             http.listener=0.0.0.0:8080
-            listener.security.protocol.map=KAFKA:PLAINTEXT,MY_APPS:PLAINTEXT,CONTROLLER:PLAINTEXT
-            listeners=KAFKA://:9092,MY_APPS://:9094,CONTROLLER://:9093
+            inter.broker.listener.name=MILLRACE
+            listener.name.controller.ssl.ca.location=/var/run/millrace/own/ca.crt
+            listener.name.controller.ssl.principal.mapping.rules=RULE:^CN=broker,O=millrace\\.dev$/millrace:broker/
+            listener.name.millrace.proxy.protocol=false
+            listener.name.millrace.ssl.ca.location=/var/run/millrace/own/ca.crt
+            listener.name.millrace.ssl.client.auth=required
+            listener.name.millrace.ssl.principal.mapping.rules=RULE:^CN=(.+),O=millrace\\.dev$/millrace:$1/
+            listener.name.my_apps.ssl.ca.location=/var/run/millrace/own/clients.crt
+            listener.name.my_apps.ssl.client.auth=required
+            listener.name.my_apps.ssl.crl.location=/var/run/millrace/own/revoked.crl
+            listener.name.own.sasl.enabled.mechanisms=SCRAM-SHA-512
+            listener.name.own.ssl.certificate.location=/var/run/millrace/listeners/own/tls.crt
+            listener.name.own.ssl.key.location=/var/run/millrace/listeners/own/tls.key
+            listener.security.protocol.map=KAFKA:PLAINTEXT,MY_APPS:SSL,OWN:SASL_SSL,MILLRACE:SSL,CONTROLLER:SSL
+            listeners=KAFKA://:9092,MY_APPS://:9094,OWN://:9095,MILLRACE://:9091,CONTROLLER://:9093
             log.dirs=/var/lib/millrace/data
             log.retention.hours=72
             min.insync.replicas=2
             process.roles=broker,controller
             replica.move.throttled.rate=52428800
+            ssl.certificate.location=/var/run/millrace/own/tls.crt
+            ssl.key.location=/var/run/millrace/own/tls.key
+            super.users=User:millrace:broker;User:millrace:operator;User:ann
         "#]]
         .assert_eq(&properties(spec, 3).unwrap());
     }

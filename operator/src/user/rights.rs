@@ -65,6 +65,18 @@ mod tests {
             {resource: TransactionalId, name: t, operations: [Describe]},
             {resource: Cluster, operations: [DescribeConfigs, AlterConfigs, ClusterAction, IdempotentWrite]}]";
         let all = acls("ann", &serde_yaml::from_str::<Vec<Grant>>(grants).unwrap());
-        expect![[""]].assert_eq(&Vec::from_iter(all.iter().map(Acl::to_string)).join("\n"));
+        expect![[r#"
+            Allow User:ann from * to Read Prefixed Topic shop.
+            Allow User:ann from * to Write Prefixed Topic shop.
+            Allow User:ann from * to Create Prefixed Topic shop.
+            Allow User:ann from * to Delete Prefixed Topic shop.
+            Allow User:ann from * to Alter Prefixed Topic shop.
+            Deny User:ann from 10.0.0.1 to All Literal Group *
+            Allow User:ann from * to ClusterAction Literal Cluster kafka-cluster
+            Allow User:ann from * to DescribeConfigs Literal Cluster kafka-cluster
+            Allow User:ann from * to AlterConfigs Literal Cluster kafka-cluster
+            Allow User:ann from * to IdempotentWrite Literal Cluster kafka-cluster
+            Allow User:ann from * to Describe Literal TransactionalId t"#]]
+        .assert_eq(&Vec::from_iter(all.iter().map(Acl::to_string)).join("\n"));
     }
 }

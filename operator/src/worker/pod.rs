@@ -118,8 +118,13 @@ mod tests {
             listeners=http://0.0.0.0:8083
             offset.flush.interval.ms=1000
             plugin.path=/plugins
+            rest.basic.auth.file=/var/run/millrace/own/users.properties
             secret.directory=/var/run/millrace/secrets
             secret.namespace=home
+            security.protocol=SSL
+            ssl.ca.location=/var/run/millrace/own/ca.crt
+            ssl.certificate.location=/var/run/millrace/own/tls.crt
+            ssl.key.location=/var/run/millrace/own/tls.key
         "#]]
         .assert_eq(file.as_str().unwrap());
         assert_eq!(
@@ -138,7 +143,13 @@ mod tests {
         let lines = file.lines().filter(|it| {
             ["sasl.", "ssl.", "security."].iter().any(|prefix| it.starts_with(prefix))
         });
-        expect![[""]].assert_eq(&Vec::from_iter(lines).join("\n"));
+        expect![[r#"
+            sasl.mechanism=SCRAM-SHA-256
+            sasl.password.location=/var/run/millrace/external/sasl.password.location
+            sasl.username=ann
+            security.protocol=SASL_SSL
+            ssl.ca.location=/var/run/millrace/external/ssl.ca.location"#]]
+        .assert_eq(&Vec::from_iter(lines).join("\n"));
         let sources = &body["spec"]["volumes"][1]["projected"]["sources"];
         assert_eq!(
             sources[1]["secret"],

@@ -160,6 +160,10 @@ fn no_api_works_without_each_right_that_it_needs() {
             let before = state(&it, &root);
             for (version, answer) in key.versions().map(|version| (version, ask(version))) {
                 let is_refused = match probe.hides {
+                    // These are advertised only for librdkafka's sake, and work for nobody.
+                    _ if key == ApiKey::Produce && version < 3 => {
+                        answer.contains("UNSUPPORTED_VERSION")
+                    }
                     Some(text) => !answer.contains(text),
                     None => answer.contains(&format!("{kind}_AUTHORIZATION_FAILED")),
                 };
