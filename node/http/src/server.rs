@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::net::SocketAddr;
 use std::pin::pin;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use axum::Router;
@@ -27,6 +27,7 @@ const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 /// For the head of a request, from the end of the one before. Load balancers give up sooner.
 const HEAD_TIMEOUT: Duration = Duration::from_secs(120);
 const ACCEPT_BACKOFF: Duration = Duration::from_millis(100);
+const WITHDRAWN: &str = "its certificate has been withdrawn";
 
 struct Site {
     routes: Router,
@@ -84,10 +85,10 @@ async fn converse(
     mut closing: watch::Receiver<()>,
 ) {
     _ = stream.set_nodelay(true);
-    let socket = match &site.tls {
-        None => stream.into(),
+    let (socket, certified) = match &site.tls {
+        None => (stream.into(), None),
         Some(acceptor) => match timeout(HANDSHAKE_TIMEOUT, acceptor.accept(stream)).await {
-            Ok(Ok((socket, _))) => socket,
+            Ok(Ok(accepted)) => accepted,
             failed => {
                 if let Some(fault) = failed.ok().and_then(|it| tls::fault(&it.err()?)) {
                     site.refusals.log(None, peer, format_args!("refused an HTTPS client: {fault}"));
@@ -96,10 +97,23 @@ async fn converse(
             }
         },
     };
+    let certified = site.tls.as_ref().zip(certified.map(Mutex::new));
     let service = service_fn(|mut request: Request<Incoming>| {
         request.extensions_mut().insert(ConnectInfo(peer));
-        let (in_hand, response) = (tally.clone(), site.routes.clone().call(request));
-        async move { (response.await, in_hand).0 }
+        let is_withdrawn = certified.as_ref().is_some_and(|(acceptor, client)| {
+            client.lock().map_or(true, |mut client| acceptor.has_withdrawn(&mut client))
+        });
+        if is_withdrawn {
+            site.refusals.log(None, peer, format_args!("refused an HTTPS client: {WITHDRAWN}"));
+        }
+        let response = (!is_withdrawn).then(|| site.routes.clone().call(request));
+        let in_hand = tally.clone();
+        // An error ends the connection.
+        async move {
+            let Ok(response) = response.ok_or(WITHDRAWN)?.await;
+            drop(in_hand);
+            Ok::<_, &str>(response)
+        }
     });
     let mut builder = http1::Builder::new();
     builder.timer(TokioTimer::new()).header_read_timeout(HEAD_TIMEOUT).max_buf_size(HEAD_BYTES_MAX);

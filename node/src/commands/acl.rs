@@ -44,8 +44,8 @@ enum Action {
 
 #[derive(Args)]
 struct Resources {
-    /// A topic, or * for all
-    #[arg(long, value_name = "NAME")]
+    /// Topics between commas, or * for all
+    #[arg(long, value_name = "NAME", value_delimiter = ',')]
     topic: Vec<String>,
     /// A group, or * for all
     #[arg(long, value_name = "ID")]
@@ -65,6 +65,7 @@ struct Resources {
 #[command(group = ArgGroup::new("resource").required(true).multiple(true).args(["topic", "group", "transactional_id", "cluster"]))]
 struct Rule {
     /// A name, or * for all
+    #[arg(value_parser = super::user::name)]
     user: String,
     /// Between commas: read, write, create, delete, alter, describe, describe-configs, alter-configs, all
     #[arg(long, required = true, value_delimiter = ',')]
@@ -79,7 +80,7 @@ struct Rule {
 #[derive(Args)]
 struct Selection {
     /// Only this user's
-    #[arg(long)]
+    #[arg(long, value_parser = super::user::name)]
     user: Option<String>,
     /// Only those for this operation
     #[arg(long)]
@@ -95,7 +96,7 @@ struct Selection {
 }
 
 fn principal(user: &str) -> String {
-    format!("{USER_PREFIX}{}", user.strip_prefix(USER_PREFIX).unwrap_or(user))
+    format!("{USER_PREFIX}{user}")
 }
 
 impl Resources {

@@ -48,7 +48,7 @@ enum Action {
 #[group(required = true, multiple = true)]
 struct Whom {
     /// A name, or * for each user that has no quota of its own
-    #[arg(long)]
+    #[arg(long, value_parser = super::user::name)]
     user: Option<String>,
     /// An id, or * for each id that has no quota of its own
     #[arg(long, value_name = "ID")]

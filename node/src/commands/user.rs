@@ -8,6 +8,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use clap::{Args, Subcommand};
 use millrace_client::access::ScramMechanism;
 use millrace_client::{Error, Secret};
+use millrace_metadata::access::USER_PREFIX;
 use millrace_properties::text_of;
 use serde_json::json;
 
@@ -35,6 +36,7 @@ enum Action {
     List,
     /// Make a user, or change its password
     Set {
+        #[arg(value_parser = name)]
         user: String,
         /// Where the password is [default: standard input]
         #[arg(long, value_name = "FILE")]
@@ -45,9 +47,17 @@ enum Action {
     },
     /// Remove users' passwords, which also ends their connections. Their ACLs and quotas stay
     Delete {
-        #[arg(required = true, value_name = "USER")]
+        #[arg(required = true, value_name = "USER", value_parser = name)]
         users: Vec<String>,
     },
+}
+
+/// A user's name, which may be written as Kafka's principal.
+pub(super) fn name(text: &str) -> Result<String> {
+    let prefix = text.get(..USER_PREFIX.len()).filter(|it| it.eq_ignore_ascii_case(USER_PREFIX));
+    let name = &text[prefix.map_or(0, str::len)..];
+    ensure!(!name.is_empty(), "a user's name cannot be empty");
+    Ok(name.into())
 }
 
 /// Never from the command line, which others on the machine can see.

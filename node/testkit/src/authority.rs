@@ -40,7 +40,7 @@ fn params(name: &str, addresses: &[IpAddr]) -> CertificateParams {
 impl Authority {
     pub fn new(name: &str) -> Self {
         let mut params = params(name, &[]);
-        params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+        Self::mark(&mut params);
         params.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign];
         let issuer =
             CertifiedIssuer::self_signed(params, KeyPair::generate().expect(VALID)).expect(VALID);
@@ -48,6 +48,11 @@ impl Authority {
         let authority = Self { issuer, issued: AtomicU64::new(1), folder };
         authority.write("ca.pem", &authority.issuer.pem());
         authority
+    }
+
+    /// Makes a certificate a CA's.
+    pub fn mark(params: &mut CertificateParams) {
+        params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
     }
 
     /// The path of its own certificate.
@@ -66,10 +71,20 @@ impl Authority {
 
     /// With the subject `CN=name`, for a client, or for a server at `addresses`.
     pub fn issue(&self, name: &str, addresses: &[IpAddr]) -> Certificate {
+        self.issue_with(name, addresses, |_| ())
+    }
+
+    pub fn issue_with(
+        &self,
+        name: &str,
+        addresses: &[IpAddr],
+        change: impl FnOnce(&mut CertificateParams),
+    ) -> Certificate {
         let (mut params, serial) =
             (params(name, addresses), self.issued.fetch_add(1, Ordering::Relaxed));
         (params.serial_number, params.use_authority_key_identifier_extension) =
             (Some(serial.into()), true);
+        change(&mut params);
         let key = KeyPair::generate().expect(VALID);
         let (chain, key) =
             (params.signed_by(&key, &self.issuer).expect(VALID).pem(), key.serialize_pem());

@@ -5,14 +5,14 @@
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::Secret;
 use kube::api::{Patch, PatchParams};
-use kube::{Client, ResourceExt};
+use kube::{Api, Client};
 use serde_json::{Map, Value, json};
 
 use super::Authority;
 use crate::pods::names::Names;
 use crate::resources::cluster::{Cluster, RENEW_CA};
+use crate::resources::reference::Reference;
 use crate::resources::user::Issued;
-use crate::runtime::Namespaced;
 use crate::runtime::apply::{ApplyError, digest};
 use crate::runtime::secrets::{self, Entries};
 
@@ -29,8 +29,26 @@ pub(crate) struct Ledger {
     entries: Entries,
 }
 
-fn name(cluster: &Cluster) -> String {
-    format!("{}-authority", cluster.name_any())
+/// An entry's key, with its new text or none.
+type Edit = (String, Option<String>);
+
+fn name(cluster: &Reference) -> String {
+    format!("{}-authority", cluster.name)
+}
+
+fn revocations(all: &[Issued]) -> Vec<Edit> {
+    all.iter().map(|it| (format!("{REVOKED}{}", it.serial), Some(it.expires.to_string()))).collect()
+}
+
+async fn write(client: &Client, cluster: &Reference, edits: Vec<Edit>) -> kube::Result<()> {
+    if edits.is_empty() {
+        return Ok(());
+    }
+    let encode = |(key, text): Edit| (key, json!(text.map(|it| ByteString(it.into()))));
+    let patch = json!({"data": Value::Object(Map::from_iter(edits.into_iter().map(encode)))});
+    let secrets = Api::<Secret>::namespaced(client.clone(), &cluster.namespace);
+    secrets.patch_metadata(&name(cluster), &PatchParams::default(), &Patch::Merge(patch)).await?;
+    Ok(())
 }
 
 impl Ledger {
@@ -39,11 +57,11 @@ impl Ledger {
         client: &Client,
         cluster: &Cluster,
     ) -> Result<Option<Self>, ApplyError> {
-        let entries = secrets::read_own(client, cluster, &name(cluster)).await?;
+        let name = name(&Reference::to(cluster));
+        let entries = secrets::read_own(client, cluster, &name).await?;
         let damaged = || {
             ApplyError::Secret(format!(
-                "Secret {} is damaged; restore it, or delete it to get a new CA",
-                name(cluster)
+                "Secret {name} is damaged; restore it, or delete it to get a new CA"
             ))
         };
         let authority = entries
@@ -67,7 +85,7 @@ impl Ledger {
             if cluster.spec.storage.delete_claims { names.owners.clone() } else { json!([]) };
         let state = Entries([(STATE.into(), json!(ledger.authority).to_string())].into());
         state
-            .manifest(name(cluster), names.labels(), &owners)
+            .manifest(name(&Reference::to(cluster)), names.labels(), &owners)
             .apply(client, &names.namespace)
             .await?;
         let expired = ledger.revoked().into_iter().filter(|it| it.expires < now);
@@ -109,50 +127,58 @@ impl Ledger {
         entries.set(LISTS, lists);
     }
 
+    pub(crate) fn has_revoked(&self, issued: &Issued) -> bool {
+        self.entries.get(&format!("{REVOKED}{}", issued.serial)).is_some()
+    }
+
     pub(crate) async fn revoke(
         &mut self,
         client: &Client,
         cluster: &Cluster,
         all: &[Issued],
     ) -> kube::Result<()> {
-        let entries =
-            all.iter().map(|it| (format!("{REVOKED}{}", it.serial), Some(it.expires.to_string())));
-        self.patch(client, cluster, entries.collect()).await
+        self.patch(client, cluster, revocations(all)).await
     }
 
-    /// `None` takes back what the User with this uid has brought.
+    /// Has the Cluster trust a CA of the User with this uid.
     pub(crate) async fn bring(
         &mut self,
         client: &Client,
         cluster: &Cluster,
         uid: &str,
-        ca: Option<String>,
+        ca: String,
     ) -> kube::Result<()> {
-        self.patch(client, cluster, vec![(format!("{BROUGHT}{uid}"), ca)]).await
+        self.patch(client, cluster, vec![(format!("{BROUGHT}{uid}"), Some(ca))]).await
+    }
+
+    /// Takes back a User's certificates and its CA. The Cluster may be gone, since its CA outlives it.
+    pub(crate) async fn withdraw(
+        client: &Client,
+        cluster: &Reference,
+        uid: &str,
+        certificates: &[Issued],
+    ) -> kube::Result<()> {
+        let mut edits = revocations(certificates);
+        edits.push((format!("{BROUGHT}{uid}"), None));
+        match write(client, cluster, edits).await {
+            Err(kube::Error::Api(status)) if status.code == 404 => Ok(()),
+            written => written,
+        }
     }
 
     async fn patch(
         &mut self,
         client: &Client,
         cluster: &Cluster,
-        edits: Vec<(String, Option<String>)>,
+        mut edits: Vec<Edit>,
     ) -> kube::Result<()> {
-        let mut data = Map::new();
-        for (key, text) in edits {
-            let before = match &text {
+        edits.retain(|(key, text)| {
+            let before = match text {
                 Some(text) => self.entries.0.insert(key.clone(), text.clone()),
-                None => self.entries.0.remove(&key),
+                None => self.entries.0.remove(key),
             };
-            if before != text {
-                data.insert(key, json!(text.map(|it| ByteString(it.into()))));
-            }
-        }
-        if !data.is_empty() {
-            let patch = Patch::Merge(json!({"data": Value::Object(data)}));
-            Secret::beside(client, cluster)
-                .patch_metadata(&name(cluster), &PatchParams::default(), &patch)
-                .await?;
-        }
-        Ok(())
+            before != *text
+        });
+        write(client, &Reference::to(cluster), edits).await
     }
 }

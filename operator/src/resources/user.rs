@@ -30,8 +30,8 @@ const ADDRESS_PATTERN: &str = r"^(\*|[0-9]{1,3}(\.[0-9]{1,3}){3}|[0-9A-Fa-f.]*:[
     printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"),
     validation = Rule::new("(has(self.spec.userName) ? self.spec.userName : self.metadata.name) == (has(oldSelf.spec.userName) ? oldSelf.spec.userName : oldSelf.metadata.name)")
         .message("a user cannot be renamed"),
-    validation = Rule::new("(has(self.spec.secretName) ? self.spec.secretName : self.metadata.name) == (has(oldSelf.spec.secretName) ? oldSelf.spec.secretName : oldSelf.metadata.name)")
-        .message("secretName cannot change")
+    validation = Rule::new("!has(oldSelf.status) || !has(oldSelf.status.secretName) || (has(self.spec.secretName) ? self.spec.secretName : self.metadata.name) == (has(oldSelf.spec.secretName) ? oldSelf.spec.secretName : oldSelf.metadata.name)")
+        .message("secretName cannot change once the Secret is written")
 )]
 #[serde(rename_all = "camelCase")]
 #[x_kube(validation = Rule::new("has(self.authentication) == has(oldSelf.authentication) && (!has(self.authentication) || self.authentication.type == oldSelf.authentication.type && has(self.authentication.clientCa) == has(oldSelf.authentication.clientCa))").message("the kind of authentication cannot change"))]

@@ -20,6 +20,7 @@ pub(crate) struct Found {
     pub version: String,
     /// Whether the operator has written it.
     is_ours: bool,
+    owners: Vec<String>,
 }
 
 impl Entries {
@@ -57,6 +58,7 @@ pub(crate) async fn read(
     Ok(secret.map(|secret| Found {
         version: secret.resource_version().unwrap_or_default(),
         is_ours: secret.labels().get(MANAGED_BY).is_some_and(|it| it == MANAGER),
+        owners: secret.owner_references().iter().map(|it| it.uid.clone()).collect(),
         entries: Entries(
             secret
                 .data
@@ -74,8 +76,26 @@ pub(crate) async fn read_own(
     neighbour: &impl Resource,
     name: &str,
 ) -> Result<Entries, ApplyError> {
-    match read(client, neighbour, name).await? {
-        Some(found) if !found.is_ours => Err(ApplyError::Foreign(format!("Secret {name}"))),
+    unless_foreign(read(client, neighbour, name).await?, name, |it| it.is_ours)
+}
+
+/// The same where a spec chooses the name, which could be that of any other Secret of the operator's.
+pub(crate) async fn read_owned(
+    client: &Client,
+    owner: &impl Resource,
+    name: &str,
+) -> Result<Entries, ApplyError> {
+    let uid = owner.uid().unwrap_or_default();
+    unless_foreign(read(client, owner, name).await?, name, |it| it.owners.contains(&uid))
+}
+
+fn unless_foreign(
+    found: Option<Found>,
+    name: &str,
+    is_own: impl Fn(&Found) -> bool,
+) -> Result<Entries, ApplyError> {
+    match found {
+        Some(found) if !is_own(&found) => Err(ApplyError::Foreign(format!("Secret {name}"))),
         found => Ok(found.map(|it| it.entries).unwrap_or_default()),
     }
 }

@@ -56,68 +56,20 @@ pub(crate) async fn reconcile(
     let Some(user) = User::beside(client, object).get_opt(&object.name_any()).await? else {
         return Ok(Next::Resync);
     };
-    let (name, is_leaving) = (user.cluster_name(), user.metadata.deletion_timestamp.is_some());
     let status = user.status.clone().unwrap_or_default();
     let mut pass = Pass { context, user: &user, written: status.clone(), status };
-    let mut next = Next::Resync;
-    // One that has been admitted can always take back what it has got.
-    let cluster = match look_up(&context.clusters, &name, &user) {
-        Err(Unusable::NotAdmitted) if is_leaving && user.holds() => {
-            context.clusters.get(&name.key()).and_then(|it| it.0.clone().ok()).ok_or(Unusable::Gone)
+    let (verdict, next) = match pass.run().await {
+        Ok(Some(verdict)) => (verdict, Next::Resync),
+        Ok(None) => return FINALIZER.set(client, &user, false).await.map(|()| Next::Resync),
+        Err(Setback::Kubernetes(error)) => (explain(error)?.0, Next::BackOff),
+        Err(Setback::Brokers(error)) if error.code().is_some() && !error.is_retriable() => {
+            (Verdict::failed("Refused", error), Next::BackOff)
         }
-        found => found,
-    };
-    let rival = cluster
-        .as_ref()
-        .ok()
-        .and_then(|it| context.user_claims.rival(&user, it))
-        .filter(|_| !(is_leaving && user.holds()));
-    let verdict = match (cluster, rival) {
-        (Err(Unusable::Gone | Unusable::NotAdmitted), _) | (_, Some(_)) if is_leaving => None,
-        (Err(why), _) => Some(match why {
-            Unusable::Gone => Verdict::waiting("ClusterNotFound", why.explain::<Cluster>(&name)),
-            Unusable::Undecodable => {
-                Verdict::waiting("ClusterUnavailable", why.explain::<Cluster>(&name))
-            }
-            Unusable::NotAdmitted => {
-                Verdict::failed("NamespaceNotAllowed", why.explain::<Cluster>(&name))
-            }
-        }),
-        (_, Some(rival)) => {
-            pass.status.user_name = None;
-            Some(Verdict::failed(
-                "Conflict",
-                format!("User {rival} already manages {}", user.user_name()),
-            ))
-        }
-        (Ok(cluster), None) => {
-            FINALIZER.set(client, &user, true).await?;
-            let outcome = match is_leaving {
-                true => pass.revoke(&cluster).await.map(|()| None),
-                false => pass.keep(&cluster).await.map(Some),
-            };
-            match outcome {
-                Ok(verdict) => verdict,
-                Err(setback) => {
-                    next = Next::BackOff;
-                    Some(match setback {
-                        Setback::Kubernetes(error) => explain(error)?.0,
-                        Setback::Brokers(error)
-                            if error.code().is_some() && !error.is_retriable() =>
-                        {
-                            Verdict::failed("Refused", error)
-                        }
-                        Setback::Brokers(error) => Verdict::waiting("ClusterUnavailable", error),
-                    })
-                }
-            }
+        Err(Setback::Brokers(error)) => {
+            (Verdict::waiting("ClusterUnavailable", error), Next::BackOff)
         }
     };
-    match verdict {
-        Some(verdict) => pass.report(verdict).await?,
-        None => FINALIZER.set(client, &user, false).await?,
-    }
-    Ok(next)
+    pass.report(verdict).await.map(|()| next)
 }
 
 /// One pass over a resource, with the status that it has found so far.
@@ -129,6 +81,39 @@ struct Pass<'a> {
 }
 
 impl Pass<'_> {
+    /// `None` once the resource may go.
+    async fn run(&mut self) -> Result<Option<Verdict>, Setback> {
+        let Self { context, user, .. } = *self;
+        let (name, is_leaving) = (user.cluster_name(), user.metadata.deletion_timestamp.is_some());
+        let cluster = context.clusters.get(&name.key()).and_then(|it| it.0.clone().ok());
+        let rival = cluster.as_ref().and_then(|it| context.user_claims.rival(user, it));
+        let verdict = match (look_up(&context.clusters, &name, user), &rival) {
+            (Err(why @ Unusable::Undecodable), _) => {
+                let message = why.explain::<Cluster>(&name);
+                return Ok(Some(Verdict::waiting("ClusterUnavailable", message)));
+            }
+            _ if is_leaving => None,
+            (Err(why @ Unusable::Gone), _) => {
+                let message = why.explain::<Cluster>(&name);
+                return Ok(Some(Verdict::waiting("ClusterNotFound", message)));
+            }
+            (Err(why @ Unusable::NotAdmitted), _) => {
+                Some(Verdict::failed("NamespaceNotAllowed", why.explain::<Cluster>(&name)))
+            }
+            (Ok(_), Some(rival)) => Some(Verdict::failed(
+                "Conflict",
+                format!("User {rival} already manages {}", user.user_name()),
+            )),
+            (Ok(cluster), None) => {
+                FINALIZER.set(&context.client, user, true).await?;
+                return self.keep(&cluster).await.map(Some);
+            }
+        };
+        // A rival that stays takes over what the brokers hold under the name.
+        self.revoke(cluster.as_ref().filter(|_| is_leaving || rival.is_none())).await?;
+        Ok(verdict)
+    }
+
     async fn admin(&self, cluster: &Cluster) -> Result<std::sync::Arc<Admin>, ApplyError> {
         let awaited =
             ApplyError::Awaited(format!("a broker of Cluster {}", self.user.cluster_name()));
@@ -145,20 +130,25 @@ impl Pass<'_> {
     async fn keep(&mut self, cluster: &Cluster) -> Result<Verdict, Setback> {
         let Self { context, user, .. } = *self;
         let name = user.user_name();
-        self.status.user_name = Some(name.clone());
         let mut lack = None;
         let mut password = None;
         if let Some(authentication) = &user.spec.authentication {
             let mut ledger = self.ledger(cluster).await?;
-            let present = secrets::read_own(&context.client, user, &user.secret_name()).await?;
+            let present = secrets::read_owned(&context.client, user, &user.secret_name()).await?;
             let credential =
                 self.credential(cluster, &mut ledger, authentication, &present).await?;
             let way = Way::find(context, user, cluster, &ledger).await?;
-            self.write_secret(&secret::entries(user, &credential, way.as_ref().ok())).await?;
+            let mut entries = secret::entries(user, &credential, way.as_ref().ok());
+            if way.is_err() {
+                // Running applications keep the files that they have.
+                entries = Entries(present.0.into_iter().chain(entries.0).collect());
+            }
+            self.write_secret(&entries).await?;
             lack = way.err();
             password = credential.password();
         }
         let admin = self.admin(cluster).await?;
+        self.hold().await?;
         // Limits come first, so that a new user is never without them.
         if rights::keep(&admin, &name, &user.spec).await? {
             context
@@ -205,22 +195,36 @@ impl Pass<'_> {
             return Ok(Credential::Password(mechanism, password));
         } else if let Some(at) = &authentication.client_ca {
             let ca = check_ca(secrets::read_key(client, user, at).await?, at)?;
-            ledger.bring(client, cluster, &user.uid().unwrap_or_default(), Some(ca)).await?;
+            self.hold().await?;
+            ledger.bring(client, cluster, &user.uid().unwrap_or_default(), ca).await?;
             return Ok(Credential::Brought);
         }
         // Deleting the Secret is how a key that has leaked is replaced.
         if present.0.is_empty() {
-            ledger.revoke(client, cluster, &self.status.certificates).await?;
-            self.status.certificates.clear();
+            if self.status.secret_name.is_some() {
+                ledger.revoke(client, cluster, &self.status.certificates).await?;
+            }
+            (self.status.secret_name, self.status.certificates) = (None, Vec::new());
         }
+        let (is_revoked, nothing) = (
+            Slot::read(present).is_some_and(|it| ledger.has_revoked(it.issued())),
+            Entries::default(),
+        );
+        let present = if is_revoked { &nothing } else { present };
         let validity = cluster.certificates().validity_seconds();
         let slot =
             Slot::fill(present, &ledger.authority, &Holder::User(user.own_name()), validity, now);
         self.status.certificates.retain(|it| it.expires >= now && it != slot.issued());
         self.status.certificates.push(slot.issued().clone());
-        // On record before it is handed out, or it could never be revoked.
-        self.write_status().await?;
+        self.hold().await?;
         Ok(Credential::Certificate(slot))
+    }
+
+    /// What is about to be granted must be on record, or it could never be revoked. A resource that
+    /// has not got this far takes nothing with it.
+    async fn hold(&mut self) -> kube::Result<()> {
+        self.status.user_name = Some(self.user.user_name());
+        self.write_status().await
     }
 
     async fn write_secret(&mut self, entries: &Entries) -> Result<(), ApplyError> {
@@ -236,20 +240,28 @@ impl Pass<'_> {
         Ok(())
     }
 
-    async fn revoke(&mut self, cluster: &Cluster) -> Result<(), Setback> {
-        let (Self { context, user, .. }, name) = (&*self, self.user.user_name());
-        if let Some(mut ledger) = Ledger::read(&context.client, cluster).await? {
-            ledger.revoke(&context.client, cluster, &self.status.certificates).await?;
-            ledger.bring(&context.client, cluster, &user.uid().unwrap_or_default(), None).await?;
+    /// Takes back what it has got from the CA, and from the brokers of `cluster`.
+    async fn revoke(&mut self, cluster: Option<&Cluster>) -> Result<(), Setback> {
+        let (context, user, name) = (self.context, self.user, self.user.user_name());
+        if !user.holds() {
+            return Ok(());
         }
-        let admin = self.admin(cluster).await?;
-        if user.spec.authentication.as_ref().is_some_and(|it| it.type_.mechanism().is_some()) {
-            for mechanism in admin.describe_user(&name).await? {
-                admin.remove_password(&name, mechanism).await?;
+        let mechanism = user.spec.authentication.as_ref().map(|it| it.type_.mechanism());
+        if let Some(None) = mechanism {
+            let (uid, issued) = (user.uid().unwrap_or_default(), &self.status.certificates);
+            Ledger::withdraw(&context.client, &user.cluster_name(), &uid, issued).await?;
+        }
+        if let Some(cluster) = cluster {
+            let admin = self.admin(cluster).await?;
+            if let Some(Some(_)) = mechanism {
+                for mechanism in admin.describe_user(&name).await? {
+                    admin.remove_password(&name, mechanism).await?;
+                }
             }
+            rights::remove(&admin, &name).await?;
+            context.events.normal(user, "Revoked", format!("revoked the access of {name}")).await;
         }
-        rights::remove(&admin, &name).await?;
-        context.events.normal(*user, "Revoked", format!("revoked the access of {name}")).await;
+        (self.status.user_name, self.status.certificates) = (None, Vec::new());
         Ok(())
     }
 

@@ -103,7 +103,19 @@ fn a_user_may_do_what_its_resource_says_until_that_is_deleted() -> Result<()> {
         sandbox.write_secret("old", json!({"word": "kept-all-along"}))?;
         sandbox.await_ready("mru/moved")?;
         assert_eq!(sandbox.secret("moved", "password")?, "kept-all-along");
-        sandbox.await_sent(&sandbox.options_of("moved")?, "orders")?;
+        let moved = sandbox.options_of("moved")?;
+        sandbox.await_sent(&moved, "orders")?;
+
+        sandbox.apply_worker("cluster: demo")?;
+        sandbox.start_connector(
+            "one",
+            "class: DatagenConnector, config: {kafka.topic: orders, iterations: 1}",
+        )?;
+        wait::until("the connector's record", || {
+            let keys = sandbox.kcat(&format!("-C -e -t orders -f %k {moved}"), &[])?;
+            ensure!(String::from_utf8(keys)?.contains("0-0"), "it is not there");
+            Ok(())
+        })?;
 
         for (user, proof, refusal) in [
             ("shop", SCRAM, "Authentication failed"),
@@ -123,6 +135,18 @@ fn a_user_may_do_what_its_resource_says_until_that_is_deleted() -> Result<()> {
                 assert!(!sandbox.millrace(&pod(0), &format!("{kind} list"))?.contains(user));
             }
         }
+
+        sandbox.apply_user("demo-authority", SCRAM)?;
+        sandbox.await_reason("mru/demo-authority", "NameTaken")?;
+        sandbox.patch_spec("mru/demo-authority", "secretName: another")?;
+        sandbox.await_ready("mru/demo-authority")?;
+        sandbox.start_user("leak", &format!("authentication: {{type: Tls}}, {ORDERS}"))?;
+        let leaked = sandbox.options_of("leak")?;
+        let inside = format!("{leaked} -b demo-bootstrap:9091");
+        sandbox.await_refusal(&inside, "orders", "Disconnected")?;
+        sandbox.delete("secret/leak")?;
+        sandbox.await_refusal(&leaked, "orders", "certificate revoked")?;
+        sandbox.await_sent(&sandbox.options_of("leak")?, "orders")?;
 
         let theirs = Authority::new("their CA");
         sandbox.write_secret("theirs", json!({"ca": fs::read_to_string(theirs.file())?}))?;
@@ -154,7 +178,7 @@ fn a_user_may_do_what_its_resource_says_until_that_is_deleted() -> Result<()> {
 fn certificates_and_their_ca_are_renewed_under_load_with_no_failed_send() -> Result<()> {
     sandbox::operated("renewal", |sandbox| {
         sandbox.apply_cluster(&format!(
-            "replicas: 3, listeners: [{{name: open, port: 9092}}, {{name: words, port: 9094, tls: {{}}, {SCRAM}}}]"
+            "replicas: 3, listeners: [{{name: open, port: 9092}}, {{name: words, port: 9094, tls: {{}}, {SCRAM}}}, {CERTIFICATES}]"
         ))?;
         sandbox
             .apply_topic("orders", &format!("partitions: {PARTITIONS}, replicationFactor: 3"))?;
@@ -162,6 +186,7 @@ fn certificates_and_their_ca_are_renewed_under_load_with_no_failed_send() -> Res
         sandbox.await_ready("mrc/demo")?;
         sandbox.await_ready("mrt/orders")?;
         sandbox.start_user("shop", SCRAM)?;
+        sandbox.start_user("till", "authentication: {type: Tls}")?;
         let trusted = || sandbox.secret("shop", "ca.crt");
         let (pods, old) = (sandbox.broker_uids()?, trusted()?);
         let await_trusted = |count| {
@@ -192,7 +217,9 @@ fn certificates_and_their_ca_are_renewed_under_load_with_no_failed_send() -> Res
         load::await_writes(sandbox)?;
         load::check_stored(sandbox, producer.finish()?)?;
 
-        sandbox.await_sent(&sandbox.options_of("shop")?, "orders")?;
+        for user in ["shop", "till"] {
+            sandbox.await_sent(&sandbox.options_of(user)?, "orders")?;
+        }
         sandbox.place("shop.ca.crt", &old)?;
         sandbox.await_refusal(&options, "orders", "certificate verify failed")
     })
@@ -219,7 +246,7 @@ fn workers_need_a_password_and_reach_a_kafka_that_has_a_certificate_of_its_own()
         sandbox.await_ready("mrw/pipes")?;
         sandbox.start_connector(
             "one",
-            "class: DatagenConnector, config: {kafka.topic: a, iterations: 1}",
+            "class: DatagenConnector, config: {kafka.topic: a, iterations: 1, key.converter: StringConverter}",
         )?;
         sandbox.await_keys("a", &["0-0"])?;
 

@@ -77,7 +77,9 @@ impl Security {
 
 fn super_users(values: &Values) -> Result<Vec<String>, ConfigError> {
     let all = values.text(SUPER_USERS).unwrap_or_default().split(';').map(str::trim);
-    let check = |principal: &str| match principal.starts_with(USER_PREFIX) {
+    let check = |principal: &str| match principal.starts_with(USER_PREFIX)
+        && !principal.replace(' ', "").contains(",User:")
+    {
         true => Ok(principal.into()),
         false => Err(values.invalid(SUPER_USERS, "expected User:NAME, with semicolons between")),
     };

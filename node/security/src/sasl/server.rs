@@ -83,11 +83,11 @@ impl<'a> Server<'a> {
         Self { mechanism, users, challenged: None }
     }
 
-    /// `stored` looks up a credential of the cluster's, which wins over one from the settings.
+    /// `stored` looks up a credential of the cluster's. A user with any has none from the settings.
     pub fn step(
         mut self,
         token: &[u8],
-        stored: impl FnOnce(ScramMechanism, &str) -> Option<ScramCredential>,
+        stored: impl Fn(ScramMechanism, &str) -> Option<ScramCredential>,
     ) -> Result<Step<'a>, Denied> {
         let token = str::from_utf8(token).map_err(|_| GARBLED)?;
         match (self.mechanism, self.challenged.take()) {
@@ -96,7 +96,10 @@ impl<'a> Server<'a> {
             (Mechanism::Scram(mechanism), None) => {
                 let (binding, bare, user, nonce) = opening(token)?;
                 let credential =
-                    stored(mechanism, &user).or_else(|| self.users.credential(mechanism, &user));
+                    match ScramMechanism::ALL.iter().any(|&it| stored(it, &user).is_some()) {
+                        true => stored(mechanism, &user),
+                        false => self.users.credential(mechanism, &user),
+                    };
                 let credential = credential.unwrap_or_else(|| scram::decoy(mechanism, &user));
                 let nonce = format!("{nonce}{}", scram::nonce());
                 let (salt, iterations) = (scram::encode(&credential.salt), credential.iterations);

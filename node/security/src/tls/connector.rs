@@ -4,8 +4,9 @@ use std::sync::Arc;
 use std::{fmt, io};
 
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
-use rustls::client::{Resumption, WebPkiServerVerifier};
+use rustls::client::{Resumption, WebPkiServerVerifier, verify_server_name};
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
+use rustls::server::ParsedCertificate;
 use rustls::sign::SingleCertAndKey;
 use rustls::{
     CertificateError, ClientConfig, ClientConnection, DigitallySignedStruct, Error, RootCertStore,
@@ -54,10 +55,9 @@ fn build(settings: &Settings, material: Material) -> Result<ClientConfig, Settin
             .allow_unknown_revocation_status()
             .build()
             .map_err(|cause| SettingError::new("ssl.crl.location", cause))?;
-    let begun = match settings.checks_names()? {
-        true => begun.with_webpki_verifier(chains),
-        false => begun.dangerous().with_custom_certificate_verifier(Arc::new(AnyName(chains))),
-    };
+    let verifier =
+        Verifier { chains, trusted: material.trusted, checks_names: settings.checks_names()? };
+    let begun = begun.dangerous().with_custom_certificate_verifier(Arc::new(verifier));
     let mut config = match material.own {
         Some(own) => begun.with_client_cert_resolver(Arc::new(SingleCertAndKey::from(own))),
         None => begun.with_no_client_auth(),
@@ -66,11 +66,24 @@ fn build(settings: &Settings, material: Material) -> Result<ClientConfig, Settin
     Ok(config)
 }
 
-/// Takes a certificate of a trusted CA, whatever names it has.
+/// Departs from the web's rules where Kafka's clients do.
 #[derive(Debug)]
-struct AnyName(Arc<WebPkiServerVerifier>);
+struct Verifier {
+    chains: Arc<WebPkiServerVerifier>,
+    trusted: Vec<Vec<u8>>,
+    checks_names: bool,
+}
 
-impl ServerCertVerifier for AnyName {
+impl Verifier {
+    /// `openssl req -x509` marks its certificate as a CA's, which no server on the web may show.
+    fn is_itself_trusted(&self, own: &[u8]) -> bool {
+        self.trusted.iter().any(|it| it == own)
+            && x509_parser::parse_x509_certificate(own)
+                .is_ok_and(|(_, it)| it.is_ca() && it.validity().is_valid())
+    }
+}
+
+impl ServerCertVerifier for Verifier {
     fn verify_server_cert(
         &self,
         own: &CertificateDer<'_>,
@@ -80,9 +93,16 @@ impl ServerCertVerifier for AnyName {
         now: UnixTime,
     ) -> Result<ServerCertVerified, Error> {
         use CertificateError::{NotValidForName, NotValidForNameContext};
-        // The name is checked last, after the chain.
-        match self.0.verify_server_cert(own, others, name, ocsp, now) {
-            Err(Error::InvalidCertificate(NotValidForName | NotValidForNameContext { .. })) => {
+        // Either way the name is checked last.
+        let verdict = match self.is_itself_trusted(own) {
+            true => verify_server_name(&ParsedCertificate::try_from(own)?, name)
+                .map(|()| ServerCertVerified::assertion()),
+            false => self.chains.verify_server_cert(own, others, name, ocsp, now),
+        };
+        match verdict {
+            Err(Error::InvalidCertificate(NotValidForName | NotValidForNameContext { .. }))
+                if !self.checks_names =>
+            {
                 Ok(ServerCertVerified::assertion())
             }
             verdict => verdict,
@@ -95,7 +115,7 @@ impl ServerCertVerifier for AnyName {
         own: &CertificateDer<'_>,
         signed: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        self.0.verify_tls12_signature(message, own, signed)
+        self.chains.verify_tls12_signature(message, own, signed)
     }
 
     fn verify_tls13_signature(
@@ -104,11 +124,11 @@ impl ServerCertVerifier for AnyName {
         own: &CertificateDer<'_>,
         signed: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        self.0.verify_tls13_signature(message, own, signed)
+        self.chains.verify_tls13_signature(message, own, signed)
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.0.supported_verify_schemes()
+        self.chains.supported_verify_schemes()
     }
 }
 

@@ -23,6 +23,8 @@ const SEQUENCE: u8 = 0x30;
 pub(super) struct Material {
     pub(super) own: Option<CertifiedKey>,
     pub(super) roots: Option<RootCertStore>,
+    /// The certificates that `roots` were taken from.
+    pub(super) trusted: Vec<Vec<u8>>,
     pub(super) revocations: Vec<CertificateRevocationListDer<'static>>,
 }
 
@@ -59,10 +61,12 @@ impl Material {
                 return Err(SettingError::new(key, "it needs ssl.key.location beside it"));
             }
         };
-        let roots = open(&ROOT_SOURCES, "ssl.truststore.password")?.map(|(key, store)| {
+        let trust = open(&ROOT_SOURCES, "ssl.truststore.password")?;
+        let trusted = trust.iter().flat_map(|it| it.1.certificates.clone()).collect();
+        let roots = trust.map(|(key, store)| {
             let mut roots = RootCertStore::empty();
             match roots.add_parsable_certificates(store.certificates.into_iter().map(Into::into)) {
-                (0, _) => Err(SettingError::new(key, "it holds no certificate")),
+                (0, _) => Err(SettingError::new(key, "it holds no certificate; in PKCS #12, only those count that keytool has imported")),
                 _ => Ok(roots),
             }
         });
@@ -72,7 +76,19 @@ impl Material {
             }
             found => found.into_iter().flat_map(|it| it.1.revocations).map(Into::into).collect(),
         };
-        Ok(Self { own, roots: roots.transpose()?, revocations })
+        Ok(Self { own, roots: roots.transpose()?, trusted, revocations })
+    }
+
+    /// One that has expired must not take the place of one that may still work.
+    pub(super) fn unexpired(self) -> Result<Self, SettingError> {
+        let own = self.own.iter().flat_map(|it| it.cert.first());
+        let mut own = own.flat_map(|it| x509_parser::parse_x509_certificate(it));
+        match own.any(|(_, it)| it.validity().not_after < x509_parser::time::ASN1Time::now()) {
+            true => {
+                Err(SettingError::new("ssl.keystore.location", "the new certificate has expired"))
+            }
+            false => Ok(self),
+        }
     }
 }
 

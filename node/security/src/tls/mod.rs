@@ -30,6 +30,9 @@ pub fn fault(error: &io::Error) -> Option<String> {
     };
     Some(match error.get_ref()?.downcast_ref()? {
         InvalidCertificate(UnknownIssuer) => "no trusted CA has signed its certificate".into(),
+        InvalidCertificate(Other(cause)) if cause.to_string() == "CaUsedAsEndEntity" => {
+            "its certificate is marked as a CA's: make it with basicConstraints=CA:FALSE".into()
+        }
         InvalidCertificate(Other(cause)) => format!("its certificate cannot be used: {cause}"),
         NoCertificatesPresented => "it has shown no certificate".into(),
         InvalidMessage(_) => "it does not speak TLS".into(),

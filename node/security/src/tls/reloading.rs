@@ -36,8 +36,10 @@ fn read(settings: &Settings) -> Result<Files, SettingError> {
             _ => Err(io::Error::other(format!("it is larger than {FILE_BYTES_MAX} bytes"))),
         }
     };
-    let failed =
-        |key, path, cause| SettingError::new(key, format!("cannot read {path:.200}: {cause}"));
+    let failed = |key, path: &str, cause| match path.contains("-----BEGIN") {
+        true => SettingError::new(key, "it takes the path of a file, not PEM text"),
+        false => SettingError::new(key, format!("cannot read {path:.200}: {cause}")),
+    };
     let files = settings.files();
     files
         .map(|(key, path)| Ok((key, contents(path).map_err(|it| failed(key, path, it))?)))
@@ -68,7 +70,10 @@ impl<T> Reloading<T> {
 
     fn rebuild(&self, files: Result<&Files, SettingError>) {
         let material = files.and_then(|files| Material::parse(&self.settings, files));
-        match material.and_then(|material| (self.build)(&self.settings, material)) {
+        match material
+            .and_then(Material::unexpired)
+            .and_then(|material| (self.build)(&self.settings, material))
+        {
             Ok(built) => {
                 *self.built.write() = built.into();
                 let files = Vec::from_iter(self.settings.files().map(|(_, path)| path)).join(", ");

@@ -40,7 +40,7 @@ fn a_user_is_made_allowed_limited_and_removed() {
     write_properties(&it, "carol", "SCRAM-SHA-512", "word");
     fs::write(it.broker.folder().join("password"), "\u{feff}word\r\n").unwrap();
     let root = |line: &str| run(&it, &format!("{line} -F root")).unwrap();
-    root("user set carol --password-file password");
+    root("user set User:carol --password-file password");
     assert_eq!(root("user list"), "USER MECHANISMS\ncarol SCRAM-SHA-256,SCRAM-SHA-512\n");
     let create = || run(&it, "topic create shop.a -F carol");
     assert!(create().unwrap_err().contains("millrace acl allow"));
@@ -56,7 +56,7 @@ fn a_user_is_made_allowed_limited_and_removed() {
     assert_eq!(root("acl delete --user carol"), format!("{head}{rows}"));
     assert_eq!(root("acl list"), format!("{head}Deny User:* ::1 All Group Literal g\n"));
 
-    root("quota set --user carol --client-id * --produce 5");
+    root("quota set --user user:carol --client-id * --produce 5");
     assert_eq!(root("quota list"), "USER CLIENT-ID PRODUCE FETCH\ncarol * 5 -\n");
     root("quota delete --user carol --client-id *");
     assert_eq!(root("quota list -o json"), "[]\n");

@@ -60,6 +60,21 @@ fn the_first_scram_user_can_come_from_the_file_and_be_given_another_password() {
     assert!(enters("first"));
     it.set_password("root", ScramMechanism::Sha512, "second");
     assert_eq!(["first", "second"].map(enters), [false, true]);
+    it.set_password("root", ScramMechanism::Sha256, "third");
+    block_on(it.admin.remove_password("root", ScramMechanism::Sha512)).unwrap();
+    assert_eq!(["first", "second"].map(enters), [false, false]);
+}
+
+#[test]
+fn a_producer_with_a_wrong_password_does_not_wait() {
+    use millrace_client::producer::{Config, Record, SendError};
+    let it = Guarded::start(&[]);
+    let config = Config { options: options(&login("PLAIN", "root", "bad")), ..Config::default() };
+    let outcome = block_on(async {
+        let bootstrap = millrace_client::Address::from(it.broker.host().kafka()).into();
+        millrace_client::Producer::new(bootstrap, config).unwrap().send(Record::to("t")).await.err()
+    });
+    assert!(matches!(outcome, Some(SendError::Refused(_))), "{outcome:?}");
 }
 
 #[test]

@@ -33,6 +33,8 @@ fn a_listener_that_cannot_be_protected_stops_the_start() {
             "a quote is not closed",
         ),
         ("PLAINTEXT", &["super.users=alice"], "expected User:NAME"),
+        ("PLAINTEXT", &["super.users=User:a,User:b"], "with semicolons"),
+        ("SSL", &["ssl.keystore.location=-----BEGIN top-secret"], "not PEM text"),
         (
             "PLAINTEXT",
             &["listener.name.plaintext.ssl.keystore.pasword=top-secret"],

@@ -98,6 +98,12 @@ fn a_new_certificate_is_served_without_a_restart_and_a_broken_one_never() {
         Client::with(&broker, &trusting(&old, &[])).unwrap();
         broker.log().contains("keeping the old certificates")
     });
+    fs::copy(new.issue_with("broker", &[], |it| it.not_after = it.not_before).store, &store)
+        .unwrap();
+    until("another look", || {
+        Client::with(&broker, &trusting(&old, &[])).unwrap();
+        broker.log().contains("the new certificate has expired")
+    });
     fs::copy(&renewed.store, &store).unwrap();
     until("the new certificate", || Client::with(&broker, &trusting(&new, &[])).is_ok());
     assert!(is_served(&kept));
@@ -121,4 +127,15 @@ fn a_handshake_that_stalls_is_ended() {
     broker.set("connection.handshake.timeout.ms", 50).start();
     assert_eq!(Socket::to(broker.host().kafka()).send(&[0x16, 3, 1, 2, 0, 1]).receive(), None);
     await_log(&broker, &["connection.handshake.timeout.ms"]);
+}
+
+#[test]
+fn a_certificate_that_is_marked_as_a_ca_serves_those_who_trust_exactly_it() {
+    let authority = Authority::new("ca");
+    let (mut broker, _) = serving(&authority, "SSL");
+    let own = authority.issue_with("broker", &[broker.host().ip()], Authority::mark);
+    broker.set("ssl.keystore.location", &own.store).start();
+    let exactly = format!("ssl.truststore.location={}", own.chain);
+    assert!(is_served(&Client::with(&broker, &trusting(&authority, &[&exactly])).unwrap()));
+    assert!(refusal(&broker, &trusting(&authority, &[])).contains("CA:FALSE"));
 }

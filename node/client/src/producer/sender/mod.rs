@@ -184,6 +184,11 @@ impl Sender {
 
     pub(super) fn refreshed(&mut self, outcome: Result<Topics, Error>, now: Instant) {
         self.refresh.end(outcome.as_ref().err().cloned(), now);
+        // Such as a wrong password. Those who wait for partitions would only wait out their time.
+        if let Some(error) = self.refresh.failure.as_ref().filter(|it| !it.is_retriable()) {
+            let unknown = self.topics.values_mut().filter(|it| it.queues.is_empty());
+            unknown.for_each(|topic| topic.failure = Some(error.clone()));
+        }
         for (name, found) in outcome.unwrap_or_default() {
             let Some(topic) = self.topics.get_mut(&name) else { continue };
             let found = match found {
