@@ -18,7 +18,7 @@ pub use client::ClientSecurity;
 pub use gate::{Gate, SaslGate};
 pub use meter::{Meter, Meters, Rate};
 pub use peers::PeerSecurity;
-pub use principal::{ANONYMOUS, MappingRules};
+pub use principal::{ANONYMOUS, MappingRules, subject};
 pub use protocol::Protocol;
 pub use refusals::Refusals;
 pub use secret::Secret;

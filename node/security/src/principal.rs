@@ -23,7 +23,7 @@ const KEYWORDS: [(&str, &str); 9] = [
 ];
 
 /// As Java writes it, so that the ACLs that people have go on matching.
-pub(crate) fn subject(certificate: &[u8]) -> io::Result<String> {
+pub fn subject(certificate: &[u8]) -> io::Result<String> {
     let (_, parsed) = x509_parser::parse_x509_certificate(certificate).map_err(io::Error::other)?;
     let names =
         parsed.subject().iter().map(|it| Vec::from_iter(it.iter().map(attribute)).join("+"));

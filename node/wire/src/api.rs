@@ -16,6 +16,13 @@ pub trait Request: Message {
     type Response: Message;
 }
 
+/// Work that can be done for any API. See [`ApiKey::visit`].
+pub trait Visitor {
+    type Output;
+
+    fn visit<R: Request>(self) -> Self::Output;
+}
+
 macro_rules! apis {
     ($(
         $name:ident = $key:literal, $versions:expr, flexible $flexible:literal,
@@ -58,6 +65,13 @@ macro_rules! apis {
             pub const fn flexible_from(self) -> i16 {
                 match self {
                     $(Self::$name => $flexible,)*
+                }
+            }
+
+            /// Calls `visitor` with the type of this API's request.
+            pub fn visit<V: Visitor>(self, visitor: V) -> V::Output {
+                match self {
+                    $(Self::$name => visitor.visit::<crate::messages::$module::$request>(),)*
                 }
             }
         }

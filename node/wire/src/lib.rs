@@ -17,7 +17,7 @@ mod records;
 pub mod stored;
 mod string;
 
-pub use api::{ApiKey, Request};
+pub use api::{ApiKey, Request, Visitor};
 pub use codec::{DecodeError, EncodeError, Message};
 pub use error_code::ErrorCode;
 pub use frame::{RequestHeader, decode_request, decode_response, encode_request, encode_response};

@@ -1,5 +1,6 @@
 //! The controller's decisions as transcripts, and the image that they replay into.
 
+mod acls;
 mod brokers;
 mod configs;
 mod elections;

@@ -1,0 +1,7 @@
+#![no_main]
+
+use millrace_parsers::binary::TARGET;
+
+libfuzzer_sys::fuzz_target!(init: TARGET.sow(env!("CARGO_MANIFEST_DIR")), |input: &[u8]| {
+    TARGET.run(input);
+});
