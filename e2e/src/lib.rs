@@ -9,6 +9,7 @@ pub mod image;
 pub mod kubernetes;
 pub mod memory_cap;
 pub mod process;
+pub mod small_disk;
 pub mod tools;
 mod usage;
 pub mod wait;

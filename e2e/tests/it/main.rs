@@ -2,9 +2,11 @@
 
 mod clients;
 mod differential;
+mod disk;
 mod kubernetes;
 mod library;
 mod memory;
 mod produce;
+mod requests;
 mod syncs;
 mod workers;

@@ -1,5 +1,7 @@
 //! Bad input against a broker that the kernel kills if it uses more than its container's memory.
 
+mod crowd;
+
 use std::io::{Read, Write};
 use std::net::{Shutdown, SocketAddr, TcpStream};
 use std::thread;

@@ -31,6 +31,11 @@ pub(crate) fn connections_max(has_tls: bool) -> usize {
     descriptors.min(count_within(memory_limit(), bytes_each)) as usize
 }
 
+/// Responses get an eighth of those, which leaves as many for peers, HTTP and the metadata.
+pub(crate) fn pinned_files_max() -> usize {
+    ((descriptor_limit() - open_logs_max() as u64) / 8).min(i32::MAX as u64) as usize
+}
+
 pub(crate) fn partitions_max() -> usize {
     count_within(memory_limit(), BYTES_PER_PARTITION).min(PARTITIONS_MAX as u64) as usize
 }
@@ -48,13 +53,38 @@ fn descriptor_limit() -> u64 {
 
 /// The memory for requests that are being read: a quarter of the container's.
 pub(crate) fn queued_bytes_max() -> usize {
-    memory_limit().map_or(QUEUED_BYTES_MAX, |limit| (limit / 4).min(QUEUED_BYTES_MAX)) as usize
+    share_of_memory(4, QUEUED_BYTES_MAX)
 }
 
 /// The memory for the keys of a pass of compaction: an eighth of the container's.
 pub(crate) fn compaction_map_bytes() -> usize {
-    const BYTES_MAX: u64 = 128 << 20;
-    memory_limit().map_or(BYTES_MAX, |limit| (limit / 8).min(BYTES_MAX)) as usize
+    share_of_memory(8, 128 << 20)
+}
+
+pub(crate) fn group_bytes_max() -> usize {
+    share_of_memory(8, 2 << 30)
+}
+
+pub(crate) fn transaction_bytes_max() -> usize {
+    share_of_memory(16, 1 << 30)
+}
+
+/// Each takes about 512 bytes, so producers get an eighth of the memory.
+pub(crate) fn producers_max() -> usize {
+    share_of_memory(4 << 10, 4_000_000)
+}
+
+fn share_of_memory(divisor: u64, most: u64) -> usize {
+    memory_limit().map_or(most, |limit| (limit / divisor).min(most)) as usize
+}
+
+/// The allocator asks for pages of 2 MiB, whose unused parts a small container cannot spare.
+pub(crate) fn choose_page_size() {
+    const HUGE_PAGES_FROM_BYTES: u64 = 1 << 30;
+    if memory_limit().is_some_and(|limit| limit < HUGE_PAGES_FROM_BYTES) {
+        // SAFETY: it takes no pointer, and only changes how this process's memory is backed.
+        unsafe { libc::prctl(libc::PR_SET_THP_DISABLE, 1_usize, 0_usize, 0_usize, 0_usize) };
+    }
 }
 
 /// The lowest limit of this process's cgroup and those above it, in either version of cgroups.

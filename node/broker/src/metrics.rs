@@ -40,6 +40,7 @@ impl Collector for StatusCollector {
                 .encode(states.encode_family(&labels)?)?;
         }
         let cluster = &status.cluster;
+        let (disk, held) = (&cluster.disk, &cluster.held);
         let gauges = [
             ("broker_ready", "1 once the broker serves and has caught up", status.ready.into()),
             (
@@ -75,8 +76,24 @@ impl Collector for StatusCollector {
                 "Partitions in the cluster without a leader",
                 cluster.offline_partitions,
             ),
+            ("disk_full", "1 while records are refused for want of space", disk.full.into()),
+            (
+                "disk_reserve_bytes",
+                "With less free space, records are refused",
+                disk.reserve_bytes as usize,
+            ),
+            ("groups", "Groups that this broker coordinates", held.groups),
+            ("group_bytes", "The memory of those groups", held.group_bytes),
+            (
+                "transactional_ids",
+                "Transactional ids that this broker coordinates",
+                held.transactional_ids,
+            ),
+            ("transaction_bytes", "The memory of those ids", held.transaction_bytes),
+            ("producer_ids", "Producers that the replicas here remember", held.producer_ids),
         ];
-        for (name, help, value) in gauges {
+        let free = |bytes| ("disk_free_bytes", "Free space in the data directory", bytes as usize);
+        for (name, help, value) in gauges.into_iter().chain(disk.free_bytes.map(free)) {
             ConstGauge::new(value as i64).encode(encoder.encode_descriptor(
                 name,
                 help,

@@ -58,6 +58,29 @@ pub(crate) struct Cluster {
     /// By listener.
     advertised: BTreeMap<String, String>,
     recovery: Option<Recovery>,
+    pub(crate) disk: Disk,
+    pub(crate) held: Held,
+}
+
+#[derive(Debug, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Disk {
+    /// Whether records are refused.
+    pub(crate) full: bool,
+    pub(crate) free_bytes: Option<u64>,
+    total_bytes: Option<u64>,
+    pub(crate) reserve_bytes: u64,
+}
+
+/// What the caps on this broker count.
+#[derive(Debug, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Held {
+    pub(crate) groups: usize,
+    pub(crate) group_bytes: usize,
+    pub(crate) transactional_ids: usize,
+    pub(crate) transaction_bytes: usize,
+    pub(crate) producer_ids: usize,
 }
 
 #[derive(Debug, Serialize)]
@@ -131,7 +154,21 @@ fn describe(engine: &Engine, recovery: &millrace_engine::Recovery) -> Cluster {
     };
     let me = view.image().broker(engine.id());
     let endpoints = me.into_iter().flat_map(|it| &it.endpoints);
+    let (disk, held) = (engine.disk_lately(), engine.held());
     Cluster {
+        disk: Disk {
+            full: disk.is_full,
+            free_bytes: disk.free_bytes,
+            total_bytes: disk.total_bytes,
+            reserve_bytes: disk.reserve_bytes,
+        },
+        held: Held {
+            groups: held.groups.count,
+            group_bytes: held.groups.bytes,
+            transactional_ids: held.transactional_ids.count,
+            transaction_bytes: held.transactional_ids.bytes,
+            producer_ids: held.producer_ids,
+        },
         cluster_id: view.image().cluster_id().map(|id| id.to_string()),
         controller_id: contact.controller.map(|id| id.0),
         heartbeat_age_ms: contact.silence.map(|silence| silence.as_millis() as u64),

@@ -4,6 +4,7 @@
 //! clock. The caller appends the entries that an operation returns, and holds back every answer
 //! until all that it has appended has committed.
 
+mod cap;
 pub mod groups;
 mod pattern;
 pub mod transactions;
@@ -11,6 +12,7 @@ pub mod transactions;
 use std::time::Instant;
 
 use bytes::Bytes;
+pub use cap::{Cap, Full, Limit, Usage};
 pub use pattern::{InvalidPattern, Pattern};
 
 /// The longest group id, transactional id or instance id. Each is part of many records.

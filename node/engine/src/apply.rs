@@ -47,6 +47,7 @@ impl Applier {
         let delta = Delta::between(&before.image, &image);
         let layers = Layers::new(&image, me, file);
         let rate = |name| layers.number(name).map(|rate| rate as u64);
+        shared.host.space.configure(rate("log.dir.min.free.bytes"));
         let mut view = View {
             image: image.clone(),
             leader_throttle: rate("leader.replication.throttled.rate"),

@@ -1,11 +1,11 @@
 //! The engine's handle: starts it, stops it, and offers what front ends need beside partitions.
 
 use std::ops::Range;
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use arc_swap::ArcSwap;
+use millrace_coordinator::Usage;
 use millrace_log::{DataDir, IoError};
 use millrace_metadata::config::Layers;
 use millrace_metadata::controller::{AllocateProducerIds, Operation};
@@ -22,7 +22,7 @@ use crate::coordinators::Coordinators;
 use crate::host::{Host, Settings};
 use crate::partition::checkpoint;
 use crate::replication::Links;
-use crate::{JoinError, Store, View, apply, housekeeping, replication, session};
+use crate::{Disk, JoinError, Store, View, apply, housekeeping, replication, session};
 
 const PRODUCER_ID_TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -54,12 +54,12 @@ pub enum StopError {
     Marker(#[from] IoError),
 }
 
-/// The file system that holds the logs.
-#[derive(Clone, Debug)]
-pub struct Disk {
-    pub path: PathBuf,
-    pub total_bytes: Option<u64>,
-    pub free_bytes: Option<u64>,
+/// What clients have left in this broker's memory, and caps bound.
+#[derive(Clone, Copy, Debug)]
+pub struct Held {
+    pub groups: Usage,
+    pub transactional_ids: Usage,
+    pub producer_ids: usize,
 }
 
 impl Engine {
@@ -67,7 +67,7 @@ impl Engine {
     pub fn new(settings: Settings, store: Store, quorum: Quorum) -> Self {
         Self(Arc::new(Shared {
             coordinators: Coordinators::new(&settings),
-            host: Arc::new(Host::new(settings)),
+            host: Arc::new(Host::new(settings, store.directory.path())),
             quorum,
             directory: store.directory,
             view: ArcSwap::default(),
@@ -156,14 +156,19 @@ impl Engine {
         Layers::new(image, self.id(), &self.0.host.settings.file)
     }
 
+    /// It asks the file system.
     pub fn disk(&self) -> Disk {
-        let path = self.0.directory.path();
-        let space = rustix::fs::statvfs(path).ok();
-        Disk {
-            path: std::path::absolute(path).unwrap_or_else(|_| path.to_owned()),
-            total_bytes: space.as_ref().map(|space| space.f_blocks * space.f_frsize),
-            free_bytes: space.as_ref().map(|space| space.f_bavail * space.f_frsize),
-        }
+        self.0.host.space.look()
+    }
+
+    /// As it was about a second ago at most.
+    pub fn disk_lately(&self) -> Disk {
+        self.0.host.space.seen()
+    }
+
+    pub fn held(&self) -> Held {
+        let (groups, transactional_ids) = self.0.coordinators.usage();
+        Held { groups, transactional_ids, producer_ids: self.0.host.producers.remembered.sum() }
     }
 
     /// Asks the controller, and waits until this broker's view shows the effect.

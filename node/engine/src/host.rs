@@ -2,6 +2,7 @@
 //! of the tasks that work for partitions.
 
 use std::fmt::Display;
+use std::path::Path;
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
@@ -9,13 +10,15 @@ use std::time::{Duration, Instant};
 use millrace_metadata::{Address, BrokerEpoch, Configs, Endpoint};
 use millrace_wire::BrokerId;
 use tokio::runtime::Handle;
-use tokio::sync::watch;
+use tokio::sync::{Notify, watch};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use crate::Partition;
 use crate::clock::Moment;
+use crate::producer_cap::ProducerCap;
 use crate::queue::Queue;
+use crate::space::Space;
 
 /// A write to the page cache that takes this long was made to wait for the disk.
 const SLOW_WRITE: Duration = Duration::from_millis(50);
@@ -37,6 +40,11 @@ pub struct Settings {
     pub checkpoint_interval: Duration,
     pub retention_interval: Duration,
     pub producer_expiry: Duration,
+    /// A producer that has written within this time is not forgotten to make room.
+    pub producer_idle_min: Duration,
+    pub producers_max: usize,
+    pub group_bytes_max: usize,
+    pub transaction_bytes_max: usize,
     pub decompressed_bytes_max: usize,
     /// `None` switches compaction off.
     pub compaction_interval: Option<Duration>,
@@ -57,6 +65,9 @@ pub(crate) struct Host {
     pub(crate) watched: Queue<Arc<Partition>>,
     pub(crate) isr_due: Queue<Arc<Partition>>,
     pub(crate) checkpoints_due: Queue<Arc<Partition>>,
+    pub(crate) retention_due: Notify,
+    pub(crate) space: Space,
+    pub(crate) producers: ProducerCap,
     pub(crate) failure: watch::Sender<Option<String>>,
     pub(crate) runtime: Handle,
     pub(crate) tasks: TaskTracker,
@@ -66,8 +77,11 @@ pub(crate) struct Host {
 }
 
 impl Host {
-    pub(crate) fn new(settings: Settings) -> Self {
+    pub(crate) fn new(settings: Settings, directory: &Path) -> Self {
         Self {
+            retention_due: Notify::new(),
+            space: Space::new(directory.into()),
+            producers: ProducerCap::new(settings.producers_max),
             settings,
             epoch: OnceLock::new(),
             confirmed: Moment::default(),

@@ -5,10 +5,11 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use millrace_metadata::controller::ChangeIsr;
-use tokio::time::{sleep, sleep_until, timeout};
+use tokio::time::{sleep, timeout, timeout_at};
 
 use crate::engine::Shared;
 use crate::partition::checkpoint;
+use crate::{producer_cap, space};
 
 pub(crate) const SWEEP_INTERVAL: Duration = Duration::from_millis(250);
 const COMPACTION_INTERVAL_MIN: Duration = Duration::from_millis(10);
@@ -22,6 +23,9 @@ pub(crate) fn start(shared: &Arc<Shared>) {
     shared.host.spawn(propose(shared.clone()));
     shared.host.spawn(maintain(shared.clone()));
     shared.host.spawn(report_offline(shared.clone()));
+    shared.host.space.look();
+    shared.host.spawn(space::watch(shared.clone()));
+    shared.host.spawn(producer_cap::thin_out(shared.clone()));
     if let Some(interval) = shared.host.settings.compaction_interval {
         shared.host.spawn(compact(shared.clone(), interval.max(COMPACTION_INTERVAL_MIN)));
     }
@@ -91,7 +95,7 @@ async fn maintain(shared: Arc<Shared>) {
         let owned = shared.clone();
         tokio::select! {
             biased;
-            () = sleep_until(retention_at) => {
+            _ = timeout_at(retention_at, host.retention_due.notified()) => {
                 host.offload(move || {
                     let view = owned.view.load_full();
                     let running = view.partitions.values().take_while(|_| !owned.host.stop.is_cancelled());

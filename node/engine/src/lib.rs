@@ -9,10 +9,13 @@ mod engine;
 mod host;
 mod housekeeping;
 mod partition;
+mod producer_cap;
 mod queue;
 mod replication;
 mod session;
+mod space;
 mod store;
+mod tally;
 mod transmit;
 mod view;
 mod watch;
@@ -20,7 +23,7 @@ mod watch;
 pub use clock::unix_millis;
 pub use coordinators::Access;
 pub use drain::{DrainError, DrainPlan, HandedOver};
-pub use engine::{Disk, Engine, StopError};
+pub use engine::{Engine, Held, StopError};
 pub use host::Settings;
 pub use millrace_replica::{Aborted, NotAdmitted, ProducerState, SequenceError};
 pub use partition::{
@@ -28,6 +31,7 @@ pub use partition::{
     Read, ReadError, Receipt,
 };
 pub use session::{Contact, JoinError};
+pub use space::Disk;
 pub use store::{Recovery, Store, StoreError};
 pub use transmit::{STAGED_BYTES_MAX, transmit};
 pub use view::{Census, StopRisk, View};

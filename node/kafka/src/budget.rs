@@ -1,8 +1,9 @@
-//! The memory that all connections share, for reading requests, for fetch sessions and for waiting.
+//! The memory that all connections share, for reading requests, for fetch sessions and for waiting,
+//! and the files that their responses keep open.
 
 use std::sync::Arc;
 
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, SemaphorePermit};
+use tokio::sync::{Mutex, OwnedSemaphorePermit, Semaphore, SemaphorePermit};
 
 use crate::backlog::Backlog;
 
@@ -17,21 +18,26 @@ pub(crate) struct Budget {
     ordinary: Semaphore,
     huge: Semaphore,
     huge_bytes: usize,
-    /// Nobody waits for these two: a connection can do without them.
+    /// For each pool. Whoever has never finished a large frame waits here first.
+    turnstiles: [Mutex<()>; 2],
+    /// Nobody waits for these three: a connection can do without them.
     buffers: Semaphore,
     sessions: Arc<Semaphore>,
+    files: Semaphore,
     pub(crate) backlog: Backlog,
 }
 
 impl Budget {
-    pub(crate) fn new(bytes: usize) -> Self {
+    pub(crate) fn new(bytes: usize, files: usize) -> Self {
         let half = (bytes / 2).clamp(ORDINARY_BYTES_MAX, i32::MAX as usize);
         Self {
             ordinary: Semaphore::new(half),
             huge: Semaphore::new(half),
             huge_bytes: half,
+            turnstiles: Default::default(),
             buffers: Semaphore::new(half / 2),
             sessions: Arc::new(Semaphore::new(half / 2)),
+            files: Semaphore::new(files),
             backlog: Backlog::new(half / 2),
         }
     }
@@ -47,7 +53,10 @@ impl Budget {
     }
 
     /// Waits for room. Meanwhile the connection is not read, which slows its client down.
-    pub(crate) async fn reserve(&self, bytes: usize) -> SemaphorePermit<'_> {
+    /// Newcomers get in line one at a time, so that a crowd of them delays the others by one turn.
+    pub(crate) async fn reserve(&self, bytes: usize, is_newcomer: bool) -> SemaphorePermit<'_> {
+        let turnstile = &self.turnstiles[usize::from(bytes > ORDINARY_BYTES_MAX)];
+        let _turn = if is_newcomer { Some(turnstile.lock().await) } else { None };
         self.pool(bytes).acquire_many(bytes as u32).await.expect("the pools are never closed")
     }
 
@@ -62,6 +71,10 @@ impl Budget {
 
     pub(crate) fn lend_buffer(&self, bytes: usize) -> Option<SemaphorePermit<'_>> {
         self.buffers.try_acquire_many(bytes as u32).ok()
+    }
+
+    pub(crate) fn lend_file(&self) -> Option<SemaphorePermit<'_>> {
+        self.files.try_acquire().ok()
     }
 
     pub(crate) fn lend_to_session(&self, bytes: usize) -> Option<OwnedSemaphorePermit> {

@@ -83,7 +83,8 @@ pub(crate) fn of_append(error: &AppendError) -> ErrorCode {
             }
         },
         AppendError::LargerThanSegment { .. } => ErrorCode::RECORD_LIST_TOO_LARGE,
-        AppendError::Storage => ErrorCode::KAFKA_STORAGE_ERROR,
+        AppendError::Storage | AppendError::DiskFull { .. } => ErrorCode::KAFKA_STORAGE_ERROR,
+        AppendError::TooManyProducers { .. } => ErrorCode::THROTTLING_QUOTA_EXCEEDED,
     }
 }
 

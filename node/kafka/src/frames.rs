@@ -68,6 +68,8 @@ pub(crate) struct Frames<'a> {
     read_bytes: usize,
     borrowed: Option<SemaphorePermit<'a>>,
     large: Option<Large<'a>>,
+    /// Until it has finished a large frame.
+    is_newcomer: bool,
     /// When the frame that has begun must be complete.
     due: Option<Instant>,
     /// Since when that frame has waited for room.
@@ -84,6 +86,7 @@ impl<'a> Frames<'a> {
             read_bytes: READ_BYTES_MIN,
             borrowed: None,
             large: None,
+            is_newcomer: true,
             due: None,
             queued_at: None,
         }
@@ -121,6 +124,7 @@ impl<'a> Frames<'a> {
         self.due = None;
         let room = self.large.take().map(|large| large.room);
         let mut bytes = if room.is_some() {
+            self.is_newcomer = false;
             // Nothing was read past it, so its memory goes with it.
             self.read_bytes = READ_BYTES_MIN;
             std::mem::take(&mut self.buffer)
@@ -161,7 +165,7 @@ impl<'a> Frames<'a> {
         let (size, present) = (self.next_size()?.unwrap_or(0), self.buffer.len());
         let missing = size.saturating_sub(present);
         if let Some(queued_at) = self.queued_at {
-            let room = self.budget.reserve(size - PREFIX_BYTES).await;
+            let room = self.budget.reserve(size - PREFIX_BYTES, self.is_newcomer).await;
             let judged_at = queued_at + PACE_INTERVAL;
             self.large = Some(Large { room, judged_at, judged_bytes: present });
             (self.due, self.queued_at) = (Some(Instant::now() + ARRIVAL_TIMEOUT), None);

@@ -27,6 +27,8 @@ pub struct Settings {
     /// The memory for large requests that are being read.
     pub queued_bytes_max: usize,
     pub fetch_bytes_max: usize,
+    /// The most segment files that responses keep open until they are sent.
+    pub pinned_files_max: usize,
     pub connections: ConnectionLimits,
     pub idle_timeout: Duration,
     pub handshake_timeout: Duration,
@@ -86,7 +88,7 @@ impl Server {
             stopped: CancellationToken::new(),
             tasks: TaskTracker::new(),
         };
-        let budget = Arc::new(Budget::new(settings.queued_bytes_max));
+        let budget = Arc::new(Budget::new(settings.queued_bytes_max, settings.pinned_files_max));
         let long_checks = LongChecks::new();
         let admission = Arc::new(Admission::new(settings.connections.clone()));
         let meters = Arc::new(Meters::default());

@@ -197,9 +197,17 @@ impl Producers {
 
     fn entry(&mut self, id: i64) -> &mut Producer {
         if self.by_id.len() >= PRODUCERS_MAX && !self.by_id.contains_key(&id) {
-            self.forget_the_idlest();
+            self.forget_the_idlest(PRODUCERS_MAX / 10);
         }
         self.by_id.entry(id).or_default()
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.by_id.len()
+    }
+
+    pub(crate) fn knows(&self, id: i64) -> bool {
+        self.by_id.contains_key(&id)
     }
 
     pub(crate) fn states(&self) -> impl Iterator<Item = ProducerState> {
@@ -227,10 +235,10 @@ impl Producers {
         self.forget(|producer| producer.seen_ms < idle_since_ms);
     }
 
-    /// Forgets a tenth at a time, so that the search is rare.
-    fn forget_the_idlest(&mut self) {
+    /// `count` is less than all of them, and should be many, so that the search is rare.
+    pub(crate) fn forget_the_idlest(&mut self, count: usize) {
         let mut writes: Vec<_> = self.by_id.values().map(Producer::last_write).collect();
-        let oldest_kept = *writes.select_nth_unstable(PRODUCERS_MAX / 10).1;
+        let oldest_kept = *writes.select_nth_unstable(count).1;
         self.forget(|producer| producer.last_write() < oldest_kept);
     }
 

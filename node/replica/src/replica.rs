@@ -154,6 +154,22 @@ impl Replica {
         self.history.producers.expire(idle_since_ms);
     }
 
+    pub fn producer_count(&self) -> usize {
+        self.history.producers.len()
+    }
+
+    /// Whether the batch would add a producer to those that are remembered.
+    pub fn is_from_new_producer(&self, batch: &BatchHeader) -> bool {
+        batch.producer_id >= 0 && !self.history.producers.knows(batch.producer_id)
+    }
+
+    /// Forgets the half that has not written for longest, but none with a transaction open.
+    pub fn halve_producers(&mut self) {
+        if let half @ 1.. = self.producer_count() / 2 {
+            self.history.producers.forget_the_idlest(half);
+        }
+    }
+
     /// What the controller needs to know while the partition has no leader.
     pub fn report(&self) -> Option<LogReport> {
         self.partition.leader.is_none().then(|| LogReport {

@@ -1,5 +1,8 @@
 //! What one client can take of a broker: partitions, connections, memory and time.
 
+use std::fs;
+use std::process::Command;
+
 use millrace_testkit::until_some;
 use millrace_wire::Records;
 use millrace_wire::batch::{BatchBuilder, Compression};
@@ -174,4 +177,56 @@ fn those_who_have_not_read_for_longest_are_closed_when_memory_runs_short() {
     });
     until("most to be closed", || broker.metric("millrace_kafka_connections") < 20.0);
     assert_eq!(t.read_all().len(), 20);
+}
+
+#[test]
+fn a_connection_keeps_only_its_newest_fetch_sessions() {
+    let (_broker, t) = start_with_topic(&[]);
+    let send = |session_id, session_epoch| {
+        t.client.send(&FetchRequest { session_id, session_epoch, ..t.fetch_request(0) })
+    };
+    let ids = [(); 5].map(|()| send(0, 0).session_id);
+    assert_eq!(ids.map(|id| send(id, 1).error_code.is_ok()), [false, true, true, true, true]);
+}
+
+/// Each of them asks for other segments, and together for more than the broker can have open.
+#[test]
+fn those_who_do_not_read_cannot_use_up_the_descriptors() {
+    const DESCRIPTORS: usize = 256;
+    const PARTITIONS: i32 = 20;
+    const READERS: i64 = 15;
+    let mut broker = Broker::standalone(binary());
+    let (inner, mut limited) =
+        (broker.set("message.max.bytes", 9 << 20).command(), Command::new("sh"));
+    limited.args(["-c", &format!(r#"ulimit -n {DESCRIPTORS} && exec "$0" "$@""#)]);
+    limited.arg(inner.get_program()).args(inner.get_args());
+    broker.spawn(limited);
+    broker.await_ready();
+    let client = Client::of(&broker);
+    let (plug, t) =
+        (client.create("plug", 1, &[]), client.create("t", PARTITIONS, &["segment.ms=1"]));
+    // More than a socket takes, so that what follows it in a response stays unsent.
+    plug.produce(sized(8 << 20)).unwrap();
+    let all = || (0..PARTITIONS).map(|index| t.sibling(index));
+    for _ in 0..READERS {
+        let began = now_ms();
+        all().for_each(|it| _ = it.write(&["a"]));
+        until("the segments to be due to roll", || now_ms() > began + 2);
+    }
+    let request = |offset| {
+        let topics =
+            [plug.fetch_topic(0)].into_iter().chain(all().map(|it| it.fetch_topic(offset)));
+        FetchRequest { topics: topics.collect(), max_bytes: i32::MAX, ..Default::default() }
+    };
+    let stall = |offset| {
+        let mut socket = Socket::to(broker.host().kafka()).send(&encoded(1, 13, &request(offset)));
+        socket.receive_bytes(4);
+        socket
+    };
+    let _stalled = Vec::from_iter((0..READERS).map(stall));
+    let open = fs::read_dir(format!("/proc/{}/fd", broker.process().id())).unwrap().count();
+    assert!(open < DESCRIPTORS - 32, "{open} descriptors are open");
+    let t = t.via(&broker);
+    t.write(&["b"]);
+    assert_eq!(t.read_all().len(), READERS as usize + 1);
 }

@@ -1,6 +1,7 @@
 //! The `millrace` binary, driven from outside as its clients and its operators drive it.
 
 mod bad_input;
+mod caps;
 mod cluster;
 mod commands;
 mod compaction;

@@ -9,6 +9,7 @@ use millrace_e2e::clients::{Client, c, go, java, python};
 use millrace_e2e::kubernetes::{Choice, Kubernetes};
 use millrace_e2e::memory_cap::MemoryCap;
 use millrace_e2e::process::Run;
+use millrace_e2e::small_disk;
 use millrace_e2e::tools::{self, Missing, command};
 use millrace_testkit::Broker;
 
@@ -36,6 +37,7 @@ const STEPS: &[(&str, Step)] = &[
     ("library", library),
     ("workers", workers),
     ("memory", memory),
+    ("disk", disk),
     ("syncs", syncs),
     ("kubernetes", kubernetes),
 ];
@@ -131,6 +133,12 @@ fn memory(session: &mut Session) -> Result<()> {
     // Only to learn whether the tests can make theirs.
     MemoryCap::new(1 << 30)?;
     let mut test = session.end_to_end("memory")?;
+    session.tally.run_tests(&mut test)
+}
+
+fn disk(session: &mut Session) -> Result<()> {
+    small_disk::require()?;
+    let mut test = session.end_to_end("disk")?;
     session.tally.run_tests(&mut test)
 }
 

@@ -25,6 +25,7 @@ pub(super) fn settings(
         frame_bytes_max: values.required("socket.request.max.bytes"),
         queued_bytes_max: queued_bytes_max.unwrap_or_else(limits::queued_bytes_max),
         fetch_bytes_max: values.required("fetch.max.bytes"),
+        pinned_files_max: limits::pinned_files_max(),
         stranger_bytes_max: values.required("sasl.server.max.receive.size"),
         connections: connection_limits(values, security)?,
         handshake_timeout: values.millis("connection.handshake.timeout.ms"),

@@ -122,6 +122,16 @@ impl Config {
                 checkpoint_interval: values.millis("log.flush.offset.checkpoint.interval.ms"),
                 retention_interval: values.millis("log.retention.check.interval.ms"),
                 producer_expiry: values.millis("producer.id.expiration.ms"),
+                producer_idle_min: values.millis("producer.id.min.idle.ms"),
+                producers_max: values
+                    .parse("max.producer.ids")?
+                    .unwrap_or_else(limits::producers_max),
+                group_bytes_max: values
+                    .parse("group.coordinator.max.bytes")?
+                    .unwrap_or_else(limits::group_bytes_max),
+                transaction_bytes_max: values
+                    .parse("transaction.coordinator.max.bytes")?
+                    .unwrap_or_else(limits::transaction_bytes_max),
                 decompressed_bytes_max: values.required("log.message.decompressed.max.bytes"),
                 compaction_interval: values
                     .required::<bool>("log.cleaner.enable")

@@ -14,6 +14,8 @@ use crate::Now;
 
 /// The protocol type of consumers, whose subscriptions and assignments have a known format.
 pub(super) const CONSUMER: Str = Str::from_static("consumer");
+/// A group with the first node of each of its maps, and its places in those of all groups.
+pub(super) const GROUP_BYTES: usize = 2048;
 
 #[derive(Default)]
 pub(super) struct Group {
@@ -22,6 +24,10 @@ pub(super) struct Group {
     /// Its offsets were deleted by request. As in Kafka, it is still there until the next expiry.
     pub(super) lingers: bool,
     pub(super) alarm: Option<Instant>,
+    /// The memory of `kind`, as of its last change since it was loaded.
+    pub(super) kind_bytes: usize,
+    /// Its part of the memory of all groups.
+    counted_bytes: usize,
 }
 
 pub(super) enum Kind {
@@ -36,7 +42,23 @@ impl Default for Kind {
     }
 }
 
+impl Kind {
+    pub(super) fn size_bytes(&self) -> usize {
+        match self {
+            Self::Classic(classic) => classic.size_bytes(),
+            Self::Consumer(consumer) => consumer.size_bytes(),
+        }
+    }
+}
+
 impl Group {
+    /// Brings its part of `total_bytes` up to date.
+    pub(super) fn recount(&mut self, id: &str, total_bytes: &mut usize) {
+        let bytes = GROUP_BYTES + id.len() + self.kind_bytes + self.offsets.size_bytes();
+        let bytes = if self.is_void() { 0 } else { bytes };
+        *total_bytes = *total_bytes + bytes - std::mem::replace(&mut self.counted_bytes, bytes);
+    }
+
     /// Whether there is nothing to tell it from a group that does not exist.
     pub(super) fn is_void(&self) -> bool {
         !self.lingers

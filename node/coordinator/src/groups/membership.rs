@@ -110,7 +110,12 @@ impl Groups {
     ) -> Result<ConsumerGroupHeartbeatResponse, Overtaken> {
         let answered = check_heartbeat(turn.settings, caller.version, request).and_then(|()| {
             self.with_members(&request.group_id, turn, |group, turn| {
-                group.as_consumer(turn, request.member_epoch == 0)?.heartbeat(turn, caller, request)
+                let joins = request.member_epoch == 0;
+                let answer = group.as_consumer(turn, joins)?.heartbeat(turn, caller, request);
+                if turn.is_new && answer.is_err() {
+                    group.kind = Kind::default();
+                }
+                answer
             })
         });
         answered.or_else(|denial| match denial {

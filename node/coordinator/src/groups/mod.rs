@@ -26,7 +26,7 @@ use record::Change;
 pub use settings::Settings;
 pub use turn::{Caller, Deferred, Ticket, Turn};
 
-use crate::{Connection, Entry, Now};
+use crate::{Connection, Entry, Now, Usage};
 
 #[derive(Default)]
 pub struct Groups {
@@ -39,6 +39,8 @@ pub struct Groups {
     paced: BTreeSet<Str>,
     /// The image's count of removed topics, when their offsets were last deleted.
     seen_removals: Option<u64>,
+    /// About the memory of all groups.
+    bytes: usize,
 }
 
 impl Groups {
@@ -56,6 +58,7 @@ impl Groups {
         }
         let group = self.groups.entry(id.clone()).or_default();
         group.replay(change, producer, at);
+        group.recount(&id, &mut self.bytes);
         if group.is_void() {
             self.groups.remove(&id);
         }
@@ -67,6 +70,7 @@ impl Groups {
         for id in self.in_transaction.remove(&producer).unwrap_or_default() {
             let Some(group) = self.groups.get_mut(&id) else { continue };
             group.offsets.end_transaction(producer, commit);
+            group.recount(&id, &mut self.bytes);
             if group.is_void() {
                 self.groups.remove(&id);
             }
@@ -87,6 +91,10 @@ impl Groups {
 
     pub fn len(&self) -> usize {
         self.groups.len()
+    }
+
+    pub fn usage(&self) -> Usage {
+        Usage { count: self.groups.len(), bytes: self.bytes }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -140,8 +148,11 @@ impl Groups {
     ) -> T {
         turn.group =
             self.groups.get_key_value(id).map_or_else(|| id.detached(), |(id, _)| id.clone());
+        turn.here = self.usage();
         let group = self.groups.entry(turn.group.clone()).or_default();
+        turn.is_new = group.is_void();
         let result = act(group, turn);
+        group.recount(id, &mut self.bytes);
         if group.is_void() {
             self.groups.remove(id);
         }
@@ -158,6 +169,7 @@ impl Groups {
         let (result, before, after, paced) = self.with(id, turn, |group, turn| {
             let result = act(group, turn);
             group.downgrade_if_due(turn);
+            group.kind_bytes = group.kind.size_bytes();
             let after = group.deadline(turn);
             let paced = group.consumer().is_some_and(|consumer| consumer.is_paced(turn.settings));
             (result, std::mem::replace(&mut group.alarm, after), after, paced)

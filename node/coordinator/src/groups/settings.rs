@@ -7,6 +7,7 @@ use millrace_metadata::Image;
 use millrace_metadata::config::{Layers, split_list};
 
 use super::Assignor;
+use crate::Cap;
 
 /// How often the `lag` assignor looks at the partitions within one of its windows.
 const SAMPLES_PER_WINDOW: u32 = 10;
@@ -28,6 +29,7 @@ pub struct Settings {
     pub metadata_bytes_max: usize,
     pub retention_ms: i64,
     pub retention_interval: Duration,
+    pub cap: Cap,
 }
 
 impl Settings {
@@ -52,6 +54,7 @@ impl Settings {
             metadata_bytes_max: number("offset.metadata.max.bytes") as usize,
             retention_ms: number("offsets.retention.minutes") * 60_000,
             retention_interval: millis("offsets.retention.check.interval.ms"),
+            cap: Cap::resolve(layers, ["max.groups", "group.coordinator.max.bytes"]),
         }
     }
 

@@ -10,8 +10,9 @@ use millrace_wire::messages::join_group::JoinGroupResponse;
 use millrace_wire::messages::sync_group::SyncGroupResponse;
 use millrace_wire::{ErrorCode, Str, Uuid};
 
+use super::group::GROUP_BYTES;
 use super::{Change, Settings};
-use crate::{Connection, Entry, ID_BYTES_MAX, Now};
+use crate::{Connection, Entry, Full, ID_BYTES_MAX, Now, Usage};
 
 /// Who sent a request.
 #[derive(Clone, Debug, Default)]
@@ -42,6 +43,14 @@ pub struct Turn<'a> {
     pub(super) settings: &'a Settings,
     /// The group that is being worked on.
     pub(super) group: Str,
+    /// Whether that group did not exist.
+    pub(super) is_new: bool,
+    /// What these groups held when the work on it began.
+    pub(super) here: Usage,
+    /// What the broker's other groups hold. The caller sets it.
+    pub elsewhere: Usage,
+    /// Set if something was refused for want of room.
+    pub full: Option<Full>,
     rng: Rng,
     /// To be appended. The groups have already changed by them.
     pub entries: Vec<Entry>,
@@ -59,6 +68,10 @@ impl<'a> Turn<'a> {
             image,
             settings,
             group: Str::EMPTY,
+            is_new: false,
+            here: Usage::default(),
+            elsewhere: Usage::default(),
+            full: None,
             rng: Rng::with_seed(seed),
             entries,
             replies,
@@ -72,6 +85,13 @@ impl<'a> Turn<'a> {
 
     pub fn settings(&self) -> &'a Settings {
         self.settings
+    }
+
+    /// Decides whether the group may grow by so much.
+    pub(super) fn admit(&mut self, bytes: usize) -> Result<(), Full> {
+        let bytes = bytes + if self.is_new { GROUP_BYTES + self.group.len() } else { 0 };
+        let admitted = self.settings.cap.admit(self.here + self.elsewhere, self.is_new, bytes);
+        admitted.inspect_err(|&full| self.full = Some(full))
     }
 
     pub(super) fn log(&mut self, change: &Change) {

@@ -9,13 +9,14 @@ use millrace_wire::{ErrorCode, Str};
 
 use super::transaction::EPOCH_MAX;
 use super::{Decision, Producer, Refusal, Status, Transaction, Transactions};
-use crate::Connection;
+use crate::{Cap, Connection};
 
 #[derive(Clone, Debug)]
 pub struct Settings {
     pub timeout_max_ms: i64,
     pub id_expiry_ms: i64,
     pub expiry_interval: Duration,
+    pub cap: Cap,
 }
 
 impl Settings {
@@ -26,6 +27,10 @@ impl Settings {
             timeout_max_ms: number("transaction.max.timeout.ms"),
             id_expiry_ms: number("transactional.id.expiration.ms"),
             expiry_interval: Duration::from_millis(interval_ms as u64),
+            cap: Cap::resolve(
+                layers,
+                ["max.transactional.ids", "transaction.coordinator.max.bytes"],
+            ),
         }
     }
 }

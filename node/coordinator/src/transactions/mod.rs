@@ -19,7 +19,7 @@ use millrace_wire::{DecodeError, ErrorCode, Str};
 use serde::{Deserialize, Serialize};
 pub use transaction::{Place, Status, Transaction};
 
-use crate::{Connection, Entry};
+use crate::{Cap, Connection, Entry, Full, Usage};
 
 /// One life of a producer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -87,6 +87,8 @@ pub struct Transactions {
     by_id: BTreeMap<Str, Transaction>,
     /// When each open transaction times out, in Unix milliseconds.
     timeouts: BTreeSet<(i64, Str)>,
+    /// About the memory of all ids.
+    bytes: usize,
 }
 
 impl Transactions {
@@ -95,12 +97,27 @@ impl Transactions {
         if let Some(at_ms) = self.by_id.get(&id).and_then(Transaction::timeout_at_ms) {
             self.timeouts.remove(&(at_ms, id.clone()));
         }
+        self.bytes += next.as_ref().map_or(0, |next| next.size_bytes(&id));
+        self.bytes -= self.by_id.get(&id).map_or(0, |before| before.size_bytes(&id));
         let Some(next) = next else {
             self.by_id.remove(&id);
             return;
         };
         self.timeouts.extend(next.timeout_at_ms().map(|at_ms| (at_ms, id.clone())));
         self.by_id.insert(id, Transaction { stamp, ..next });
+    }
+
+    pub fn usage(&self) -> Usage {
+        Usage { count: self.by_id.len(), bytes: self.bytes }
+    }
+
+    /// Decides on a change that a client has asked for. The end of a transaction is never refused.
+    pub fn admit(&self, change: &Change, cap: &Cap, elsewhere: Usage) -> Result<(), Full> {
+        let size = |it: &Transaction| it.size_bytes(&change.id);
+        let (before, after) =
+            (self.by_id.get(&change.id).map(size), change.next.as_ref().map(size));
+        let growth = after.unwrap_or(0).saturating_sub(before.unwrap_or(0));
+        cap.admit(self.usage() + elsewhere, before.is_none(), growth)
     }
 
     /// Call it after loading. Connections before `next` may hold requests for an earlier coordinator.

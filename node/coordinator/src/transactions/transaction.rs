@@ -81,6 +81,12 @@ impl Transaction {
         self.next_id.map_or(self.producer, |id| Producer { id, epoch: 0 })
     }
 
+    /// About its memory, as an entry of maps whose nodes may be half empty.
+    pub(super) fn size_bytes(&self, id: &str) -> usize {
+        let places = self.partitions.iter().map(|(topic, _)| 3 * size_of::<Place>() + topic.len());
+        2 * size_of::<(Str, Self)>() + id.len() + places.sum::<usize>()
+    }
+
     pub(super) fn has_had(&self, id: i64) -> bool {
         self.producer.id == id || self.previous.is_some_and(|it| it.id == id)
     }

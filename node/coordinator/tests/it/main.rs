@@ -1,6 +1,7 @@
 //! The coordinators' rules, as transcripts and as properties.
 
 mod assignors;
+mod caps;
 mod classic;
 mod consumer;
 mod lag;

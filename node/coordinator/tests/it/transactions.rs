@@ -14,6 +14,7 @@ use millrace_wire::{Offset, Str};
 
 const ID: Str = Str::from_static("x");
 const SETTINGS: Settings = Settings {
+    cap: millrace_coordinator::Cap::NONE,
     timeout_max_ms: 900_000,
     id_expiry_ms: 1_000_000,
     expiry_interval: std::time::Duration::MAX,

@@ -71,7 +71,12 @@ impl Shard<Hosted> {
         let mut turn =
             Turn::new(now, &view.image, &shared.coordinators.group_settings, fastrand::u64(..));
         let (due, was_pacing) = (groups.next_deadline(), groups.is_pacing());
+        turn.elsewhere = self.elsewhere();
         let result = act(groups, &mut turn);
+        self.count(groups.usage());
+        if let Some(full) = turn.full {
+            shared.host.complain(format_args!("refused a group, a member or an offset: {full}"));
+        }
         let is_sooner = groups.next_deadline().is_some_and(|next| due.is_none_or(|due| next < due));
         if is_sooner || groups.is_pacing() && !was_pacing {
             self.alarm.notify_one();

@@ -85,6 +85,7 @@ async fn write(
         let marked = append()?;
         if let Some(end) = marked.appended {
             loaded.rules.groups.end_transaction(marker.producer_id, marker.commit);
+            shard.count(loaded.rules.groups.usage());
             loaded.end = end;
         }
         marked.pending

@@ -14,7 +14,7 @@ use std::time::Duration;
 pub(crate) use calls::serve;
 pub use groups::Access;
 use millrace_coordinator::transactions::Transactions;
-use millrace_coordinator::{Connection, partition_for};
+use millrace_coordinator::{Connection, Usage, partition_for};
 use millrace_metadata::Image;
 use millrace_metadata::config::Layers;
 use millrace_metadata::controller::{CreateInternalTopic, InternalTopic};
@@ -45,16 +45,26 @@ impl Coordinators {
         let layers = Layers::new(&image, settings.id, &settings.file);
         let commit_timeout_ms =
             layers.number("offsets.commit.timeout.ms").expect("the key has a default");
+        let mut group_settings = millrace_coordinator::groups::Settings::resolve(layers);
+        let mut transaction_settings =
+            millrace_coordinator::transactions::Settings::resolve(layers);
+        group_settings.cap.bytes.1 = settings.group_bytes_max;
+        transaction_settings.cap.bytes.1 = settings.transaction_bytes_max;
         Self {
             groups: Shards::new(InternalTopic::Offsets),
             transactions: Shards::new(InternalTopic::Transactions),
-            group_settings: millrace_coordinator::groups::Settings::resolve(layers),
-            transaction_settings: millrace_coordinator::transactions::Settings::resolve(layers),
+            group_settings,
+            transaction_settings,
             commit_timeout: Duration::from_millis(commit_timeout_ms as u64),
             peers: calls::Peers::default(),
             loading: Semaphore::new(LOADING_AT_ONCE),
             connections: AtomicU64::new(0),
         }
+    }
+
+    /// Of groups, and of transactional ids.
+    pub(crate) fn usage(&self) -> (Usage, Usage) {
+        (self.groups.usage(), self.transactions.usage())
     }
 
     /// Above that of every connection so far.

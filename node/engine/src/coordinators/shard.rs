@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use arc_swap::ArcSwap;
 use millrace_coordinator::transactions::Producer;
-use millrace_coordinator::{Entry, partition_for};
+use millrace_coordinator::{Entry, Usage, partition_for};
 use millrace_metadata::controller::InternalTopic;
 use millrace_replica::NotAdmitted;
 use millrace_wire::batch::{self, BatchBuilder, CheckedBatch, Compression};
@@ -21,6 +21,7 @@ use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 use crate::engine::Shared;
+use crate::tally::{Part, Tally};
 use crate::{AppendError, Commit, Partition, unix_millis};
 
 /// A request waits this long for a shard to load, which spares its client a retry.
@@ -33,11 +34,15 @@ pub(super) const STALL_PAUSE: Duration = Duration::from_millis(250);
 pub(super) struct Shards<R> {
     topic: InternalTopic,
     by_index: ArcSwap<BTreeMap<i32, Arc<Shard<R>>>>,
+    count: Tally,
+    bytes: Tally,
 }
 
 pub(super) struct Shard<R> {
     pub(super) partition: Arc<Partition>,
     pub(super) epoch: LeaderEpoch,
+    /// Its parts of the count and the bytes of all shards. Taken after `state`.
+    usage: Mutex<[Part; 2]>,
     /// `None` before it has loaded, and after it has ended. Taken before the partition's lock.
     state: Mutex<Option<Loaded<R>>>,
     /// Something that requests may be waiting for has happened.
@@ -55,7 +60,16 @@ pub(super) struct Loaded<R> {
 
 impl<R: Send + 'static> Shards<R> {
     pub(super) fn new(topic: InternalTopic) -> Self {
-        Self { topic, by_index: ArcSwap::default() }
+        Self {
+            topic,
+            by_index: ArcSwap::default(),
+            count: Tally::default(),
+            bytes: Tally::default(),
+        }
+    }
+
+    pub(super) fn usage(&self) -> Usage {
+        Usage { count: self.count.sum(), bytes: self.bytes.sum() }
     }
 
     /// `run` loads a new shard, and does its timed work.
@@ -84,7 +98,8 @@ impl<R: Send + 'static> Shards<R> {
                 .then(|| before.remove(&id.index))
                 .flatten();
             let shard = kept.inspect(|shard| shard.alarm.notify_one()).unwrap_or_else(|| {
-                let shard = Shard::new(partition.clone(), record.leader_epoch);
+                let usage = [self.count.part(0), self.bytes.part(0)];
+                let shard = Shard::new(partition.clone(), record.leader_epoch, usage);
                 shard.spawn(shared, run(shared.clone(), shard.clone()));
                 shard
             });
@@ -113,9 +128,22 @@ impl<R: Send + 'static> Shards<R> {
 }
 
 impl<R: Send + 'static> Shard<R> {
-    fn new(partition: Arc<Partition>, epoch: LeaderEpoch) -> Arc<Self> {
+    fn new(partition: Arc<Partition>, epoch: LeaderEpoch, usage: [Part; 2]) -> Arc<Self> {
         let (state, progress, alarm, ended) = Default::default();
-        Arc::new(Self { partition, epoch, state, progress, alarm, ended })
+        Arc::new(Self { partition, epoch, usage: usage.into(), state, progress, alarm, ended })
+    }
+
+    /// Tells the other shards what this one holds.
+    pub(super) fn count(&self, own: Usage) {
+        let [count, bytes] = &mut *self.usage.lock();
+        count.set(own.count);
+        bytes.set(own.bytes);
+    }
+
+    /// What the other shards hold.
+    pub(super) fn elsewhere(&self) -> Usage {
+        let [count, bytes] = &*self.usage.lock();
+        Usage { count: count.others(), bytes: bytes.others() }
     }
 
     /// Runs a task until the shard ends.
@@ -137,6 +165,7 @@ impl<R: Send + 'static> Shard<R> {
     fn end(&self) {
         self.ended.cancel();
         drop(self.state.lock().take());
+        self.count(Usage::default());
         self.progress.notify_waiters();
     }
 

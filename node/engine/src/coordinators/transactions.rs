@@ -39,6 +39,21 @@ impl Replay for Transactions {
 }
 
 impl Shard<Transactions> {
+    fn admit(
+        &self,
+        shared: &Shared,
+        rules: &Transactions,
+        change: &Change,
+    ) -> Result<(), ErrorCode> {
+        let cap = &shared.coordinators.transaction_settings.cap;
+        rules.admit(change, cap, self.elsewhere()).map_err(|full| {
+            shared
+                .host
+                .complain(format_args!("refused the transactional id {:?}: {full}", change.id));
+            ErrorCode::POLICY_VIOLATION
+        })
+    }
+
     fn write(
         self: &Arc<Self>,
         shared: &Arc<Shared>,
@@ -49,6 +64,7 @@ impl Shard<Transactions> {
         self.append(&mut loaded.end, &[change.to_entry()], None)?;
         let due = loaded.rules.next_timeout_ms();
         loaded.rules.apply(change, stamp);
+        self.count(loaded.rules.usage());
         if loaded.rules.next_timeout_ms().is_some_and(|next| due.is_none_or(|due| next < due)) {
             self.alarm.notify_one();
         }
@@ -88,6 +104,7 @@ pub(super) async fn run(shared: Arc<Shared>, shard: Arc<Shard<Transactions>>) {
     for verdict in loaded.rules.iter().filter_map(|(id, _)| loaded.rules.verdict(id)) {
         shard.spawn(&shared, finish(shared.clone(), shard.clone(), verdict, loaded.end));
     }
+    shard.count(loaded.rules.usage());
     shard.open(loaded);
 
     let mut expiry_at = Instant::now() + settings.expiry_interval;
@@ -129,7 +146,10 @@ async fn decide<T>(
             let loaded = &mut *shard.lock(true)?;
             let outcome = rule(&loaded.rules, spare_id, unix_millis()).and_then(
                 |Decision { change, reply }| {
-                    change.map_or(Ok(()), |change| shard.write(shared, loaded, change))?;
+                    if let Some(change) = change {
+                        shard.admit(shared, &loaded.rules, &change)?;
+                        shard.write(shared, loaded, change)?;
+                    }
                     Ok((reply, loaded.rules.get(id).map(|it| it.stamp).unwrap_or_default()))
                 },
             );

@@ -7,13 +7,14 @@ use std::time::Instant;
 use bytes::Bytes;
 use millrace_metadata::config::TopicSettings;
 use millrace_replica::{Admission, NotAdmitted, Terms, Written};
-use millrace_wire::Offset;
 use millrace_wire::batch::{
-    BatchError, BatchRules, CheckedBatch, Marker, Recompression, Stamp, Timestamps,
+    BatchError, BatchHeader, BatchRules, CheckedBatch, Marker, Recompression, Stamp, Timestamps,
 };
+use millrace_wire::{BrokerId, Offset};
 
 use super::wait::Goal;
 use super::{Partition, Pending, State};
+use crate::space::Claim;
 use crate::unix_millis;
 
 /// Who must have a write before it is acknowledged.
@@ -38,6 +39,13 @@ pub enum AppendError {
     Isolated,
     #[error("the broker cannot write to its disk")]
     Storage,
+    #[error(
+        "the disk of broker {broker} is nearly full, and it takes no records until more than \
+         log.dir.min.free.bytes is free"
+    )]
+    DiskFull { broker: BrokerId },
+    #[error("the partition takes no new producer for now, since max.producer.ids is {limit}")]
+    TooManyProducers { limit: usize },
 }
 
 pub struct Receipt {
@@ -75,10 +83,11 @@ impl Partition {
             }
             let (written, new_records) = match admission {
                 Admission::Duplicate(written) => (written, 0),
-                Admission::Append => (
-                    self.write(state, &batch, None, now, now_ms)?,
-                    batch.header().record_count as u64,
-                ),
+                Admission::Append => {
+                    self.check_room(state, batch.header())?;
+                    let written = self.write(state, &batch, None, now, now_ms)?;
+                    (written, batch.header().record_count as u64)
+                }
             };
             let goal = match acks {
                 Acks::None => None,
@@ -95,6 +104,17 @@ impl Partition {
                 pending: goal.and_then(|goal| self.pending(state, goal, written.end)),
             })
         })
+    }
+
+    fn check_room(&self, state: &State, batch: &BatchHeader) -> Result<(), AppendError> {
+        let host = &self.host;
+        if state.replica.is_from_new_producer(batch) {
+            host.producers.admit(state.replica.producer_count()).inspect_err(|error| {
+                host.complain(format_args!("{}-{}: {error}", self.topic, self.id.index))
+            })?;
+        }
+        let fits = host.space.take(Claim::Client, batch.size);
+        fits.then_some(()).ok_or(AppendError::DiskFull { broker: host.settings.id })
     }
 
     fn check(

@@ -6,8 +6,12 @@ use std::time::Instant;
 use millrace_log::{Pass, PassError, Rewritten, Step, Survivors};
 
 use super::{Partition, State};
+use crate::space::Claim;
 use crate::store::state_of;
 use crate::unix_millis;
+
+/// What copying one batch is taken to cost, until the disk is next looked at.
+const BATCH_BYTES: usize = 1 << 20;
 
 impl State {
     /// A replica that is away may hold the records that a tombstone deletes, or that a marker ends.
@@ -24,8 +28,10 @@ impl Partition {
         let Some((mut pass, survivors, before)) = self.begin_compaction() else { return false };
         let began = Instant::now();
         let go_on = || !self.host.stop.is_cancelled() && self.settings.load().compact;
+        // It is asked before each batch. A pass that ends removes the copy that it has begun.
+        let may_write = || go_on() && self.host.space.take(Claim::Compaction, BATCH_BYTES);
         let finished = pass.map_keys(survivors, map_bytes, &go_on).and_then(|()| {
-            while let Step::Swap(rewritten) = pass.step(&go_on)? {
+            while let Step::Swap(rewritten) = pass.step(&may_write)? {
                 self.swap(*rewritten).ok_or(PassError::Cancelled)?;
             }
             Ok(())

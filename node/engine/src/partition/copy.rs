@@ -4,12 +4,14 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use millrace_log::CopyError;
+use millrace_metadata::topic_name::is_internal;
 use millrace_replica::{Ack, Correction, History, Push, Reaction, Repair};
 use millrace_wire::batch::batches;
 use millrace_wire::{LeaderEpoch, Offset};
 
 use super::{Partition, State};
 use crate::replication::{ToLeader, Upstream};
+use crate::space::Claim;
 use crate::store::{restore, span_of};
 use crate::unix_millis;
 
@@ -30,6 +32,8 @@ pub(crate) enum Copied {
     Done,
     /// Its acknowledgement waits for `release_ack`.
     Throttled,
+    /// The disk has no room for its records.
+    NoRoom,
 }
 
 impl Partition {
@@ -109,12 +113,18 @@ impl Partition {
                     return Ok(Copied::Done);
                 }
             }
-            if !records.is_empty() {
+            let claim = if is_internal(&self.topic) { Claim::Broker } else { Claim::Follower };
+            let has_room = records.is_empty() || self.host.space.take(claim, records.len());
+            if has_room && !records.is_empty() {
                 self.copy(state, records)?;
             }
             let start = state.replica.took(push);
             if start > state.replica.span().start {
                 state.advance_start(start);
+            }
+            // Only now, because following the leader's retention is what makes room.
+            if !has_room {
+                return Ok(Copied::NoRoom);
             }
             let (record, me) = (state.replica.partition(), self.host.settings.id);
             let throttled = !records.is_empty()

@@ -198,6 +198,18 @@ impl Partition {
         });
     }
 
+    pub(crate) fn expire_producers(self: &Arc<Self>, idle_since_ms: i64) {
+        self.update(|state| state.replica.expire_producers(idle_since_ms));
+    }
+
+    pub(crate) fn halve_producers_above(self: &Arc<Self>, count: usize) {
+        self.update(|state| {
+            if state.replica.producer_count() > count {
+                state.replica.halve_producers();
+            }
+        });
+    }
+
     /// The caller holds the maintenance lock.
     fn remove_segments(self: &Arc<Self>, below: impl FnOnce(&mut State) -> Offset) {
         let jobs = self.update(|state| {

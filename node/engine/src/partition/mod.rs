@@ -37,6 +37,7 @@ pub use wait::{Commit, Pending};
 use crate::Watch;
 use crate::host::Host;
 use crate::store::{Opened, log_config, span_of};
+use crate::tally::Part;
 
 pub struct Partition {
     id: PartitionId,
@@ -59,6 +60,8 @@ struct State {
     /// As follower, the link to the leader.
     source: Option<Source>,
     upkeep: Upkeep,
+    /// Its part of the producers that the broker remembers.
+    producers: Part,
 }
 
 /// What others wait for. A change to any of it is announced.
@@ -102,6 +105,7 @@ impl Partition {
         );
         let upkeep = Upkeep::of(&log);
         let state = State {
+            producers: host.producers.remembered.part(replica.producer_count()),
             replica,
             log,
             waiters: Vec::new(),
@@ -144,8 +148,11 @@ impl Partition {
     /// Every change passes here, so that none goes unannounced.
     fn update<T>(self: &Arc<Self>, change: impl FnOnce(&mut State) -> T) -> T {
         let state = &mut *self.state.lock();
-        let before = state.marks();
+        let (before, producers) = (state.marks(), state.replica.producer_count());
         let result = change(state);
+        if state.replica.producer_count() != producers {
+            self.host.producers.count(&mut state.producers, state.replica.producer_count());
+        }
         self.count_stored(state, before);
         let after = state.marks();
 

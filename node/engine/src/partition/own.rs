@@ -11,6 +11,7 @@ use millrace_wire::{LeaderEpoch, Offset};
 
 use super::wait::Goal;
 use super::{AppendError, Partition, Pending, ReadError, State};
+use crate::space::Claim;
 use crate::unix_millis;
 
 const READ_BYTES: usize = 1 << 20;
@@ -67,6 +68,7 @@ impl Partition {
     ) -> Result<Offset, AppendError> {
         self.update(|state| {
             state.check_term(epoch)?;
+            self.host.space.take(Claim::Broker, batch.header().size);
             Ok(self.write(state, batch, None, Instant::now(), unix_millis())?.end)
         })
     }

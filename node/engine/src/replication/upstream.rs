@@ -21,6 +21,8 @@ use crate::{Partition, View};
 
 const RECONNECT_PAUSE_MIN: Duration = Duration::from_millis(10);
 const RECONNECT_PAUSE_MAX: Duration = Duration::from_millis(500);
+/// How often a follower without room asks its leader again, which tells it what it may delete.
+const NO_ROOM_PAUSE: Duration = Duration::from_secs(3);
 
 /// The partitions that follow one leader.
 pub(crate) struct Upstream {
@@ -124,6 +126,7 @@ async fn copy(
                         Ok(Copied::Throttled) => {
                             shared.host.spawn(hold_ack(shared.clone(), partition, bytes))
                         }
+                        Ok(Copied::NoRoom) => pause(shared, upstream, partition, push.leader_epoch),
                         Err(cause) => refuse(shared, upstream.leader, partition, &cause),
                     }
                 }
@@ -141,6 +144,18 @@ async fn hold_ack(shared: Arc<Shared>, partition: Arc<Partition>, bytes: usize) 
     };
     shared.links.received.pay(&shared, bytes, rate).await;
     partition.release_ack();
+}
+
+/// Also has the leader stop, which would otherwise push all that the follower lacks.
+fn pause(shared: &Shared, upstream: &Upstream, partition: Arc<Partition>, epoch: LeaderEpoch) {
+    shared.host.complain("the disk is too full to copy records, so replicas here fall behind");
+    if partition.suspend() {
+        upstream.left.push(ToLeader::Leave(partition.id(), epoch));
+        shared.host.spawn(async move {
+            sleep(NO_ROOM_PAUSE).await;
+            partition.follow_again();
+        });
+    }
 }
 
 /// Records that cannot be stored stop their partition for a while, and no other.

@@ -26,7 +26,9 @@ pub(super) async fn answer(
     let mut missing = Vec::new();
     if let Some(topics) = &mut wanted {
         let mut seen = HashSet::default();
-        topics.retain(|topic| seen.insert((topic.name.clone(), topic.topic_id)));
+        // Beside an id the name counts for nothing, so it must not make a topic be described again.
+        let name = |it: &RequestTopic| it.name.clone().filter(|_| it.topic_id == Uuid::ZERO);
+        topics.retain(|topic| seen.insert((name(topic), topic.topic_id)));
         let create = request.allow_auto_topic_creation && context.settings.auto_create_topics;
         missing = provide(context, topics, create).await;
     }

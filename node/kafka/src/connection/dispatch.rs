@@ -41,6 +41,7 @@ impl Connection<'_> {
         }
         self.answer_writes().await?;
         self.flush().await?;
+        self.budget.backlog.settled().await;
         match header.api_key {
             ApiKey::Fetch => return self.fetch(&header, frame).await,
             ApiKey::SaslHandshake | ApiKey::SaslAuthenticate => {
@@ -89,17 +90,19 @@ impl Connection<'_> {
         };
         let answer = api::fetch::answer(
             context,
+            self.budget,
             &mut self.sessions,
             limits,
             header.api_version,
             request,
             impatience,
         );
-        let response = tokio::select! {
+        let (response, pins) = tokio::select! {
             biased;
             response = answer => response,
             closed = self.frames.closed() => return Err(closed.into()),
         };
+        self.pins = pins;
         self.respond::<FetchRequest>(header, &response)?;
         Ok(Duration::from_millis(response.throttle_time_ms as u64))
     }

@@ -27,8 +27,9 @@ use tokio::time::{Instant, sleep_until, timeout, timeout_at};
 use tokio_util::sync::CancellationToken;
 
 use crate::admission::Seat;
-use crate::api::fetch::Sessions;
+use crate::api::fetch::{Pins, Sessions};
 use crate::api::produce::{Gaps, Produced};
+use crate::budget::Budget;
 use crate::context::Context;
 use crate::frames::{FrameError, Frames};
 use crate::login::{Login, Rejection};
@@ -44,6 +45,7 @@ const BRIEF_PATIENCE: Duration = Duration::from_secs(2);
 
 struct Connection<'a> {
     context: Context,
+    budget: &'a Budget,
     stopping: &'a CancellationToken,
     /// Each request adds its own client id and version.
     caller: Caller,
@@ -53,6 +55,8 @@ struct Connection<'a> {
     room: Option<SemaphorePermit<'a>>,
     socket: Writer<'a>,
     output: Output,
+    /// For the files in the output.
+    pins: Pins<'a>,
     unanswered: VecDeque<Produced>,
     unanswered_writes: usize,
     gaps: Gaps,
@@ -80,6 +84,7 @@ pub(crate) async fn serve(
     let login = Login::new(&shared.gate, certified, due);
     let host = format!("/{}", context.peer.ip().to_canonical()).into();
     let mut connection = Connection {
+        budget: &shared.budget,
         stopping: &stopping,
         caller: Caller { host, connection: number, ..Default::default() },
         frames: Frames::new(reader, &shared.budget, frame_bytes_max(&context, &login)),
@@ -88,6 +93,7 @@ pub(crate) async fn serve(
         room: None,
         socket,
         output: Output::new(),
+        pins: Pins::new(),
         unanswered: VecDeque::new(),
         unanswered_writes: 0,
         gaps: Gaps::default(),
@@ -226,6 +232,8 @@ impl Connection<'_> {
         let limit = if is_urgent { BRIEF_PATIENCE } else { settings.idle_timeout };
         let held_bytes = self.output.held_bytes() + self.output.len().min(STAGED_BYTES_MAX);
         let patience = || async { _ = timeout(limit, budget.backlog.hold(held_bytes)).await };
-        Ok(transmit(&self.socket, self.output.drain(), patience).await.map_err(FrameError::Io)?)
+        transmit(&self.socket, self.output.drain(), patience).await.map_err(FrameError::Io)?;
+        self.pins = Pins::new();
+        Ok(())
     }
 }

@@ -36,6 +36,7 @@ const GROUP: Str = Str::from_static("readers");
 
 fn group_settings() -> Settings {
     Settings {
+        cap: millrace_coordinator::Cap::NONE,
         classic_session: SESSION..=SESSION,
         classic_initial_delay: Duration::from_millis(100),
         classic_members_max: 100,

@@ -17,6 +17,7 @@ use crate::network::Port;
 use crate::world::Around;
 
 const SETTINGS: Settings = Settings {
+    cap: millrace_coordinator::Cap::NONE,
     timeout_max_ms: i64::MAX,
     id_expiry_ms: 1 << 40,
     expiry_interval: std::time::Duration::MAX,

@@ -90,6 +90,10 @@ impl ClassicGroup {
             None => instance.and_then(|instance| self.instances.get(instance)).cloned(),
         };
         self.check_fit(turn.settings, &applicant, known.as_ref())?;
+        let before = known.as_ref().map_or(0, |id| self.members[id].terms.size_bytes());
+        let after = applicant.terms.size_bytes() + applicant.protocol_type.len();
+        turn.admit(after.saturating_sub(before + self.protocol_type.len()))
+            .map_err(|_| ErrorCode::GROUP_MAX_SIZE_REACHED)?;
         if self.members.len() == usize::from(known.is_some()) {
             self.protocol_type = applicant.protocol_type.clone();
         }

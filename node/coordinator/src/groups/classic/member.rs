@@ -9,6 +9,9 @@ use millrace_wire::{ErrorCode, Str};
 use crate::groups::turn::millis;
 use crate::groups::{Ticket, Turn};
 
+/// A member, its stored form, and their places in maps.
+pub(super) const MEMBER_BYTES: usize = 2 * size_of::<Member>() + size_of::<ClassicMemberValue>();
+
 /// What a member says about itself when it joins.
 #[derive(Clone)]
 pub(in crate::groups) struct Terms {
@@ -31,9 +34,11 @@ impl Terms {
         found.map_or(Bytes::new(), |it| it.metadata.clone())
     }
 
-    pub(super) fn size_bytes(&self) -> usize {
-        let protocols = self.protocols.iter().map(|it| it.name.len() + it.metadata.len());
-        size_of::<Member>() + self.client_id.len() + protocols.sum::<usize>()
+    pub(in crate::groups) fn size_bytes(&self) -> usize {
+        let protocol = |it: &Protocol| size_of::<Protocol>() + it.name.len() + it.metadata.len();
+        // The member's id begins with one of these.
+        let names = self.client_id.len() + self.instance_id.as_ref().map_or(0, |it| it.len());
+        MEMBER_BYTES + 2 * names + self.protocols.iter().map(protocol).sum::<usize>()
     }
 
     pub(super) fn session(&self) -> Duration {

@@ -12,9 +12,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Instant;
 
 pub(super) use join::Applicant;
-use member::Member;
 pub(super) use member::Terms;
-use millrace_wire::stored::{ClassicGroupValue, ConsumerSubscription, Stored};
+use member::{MEMBER_BYTES, Member};
+use millrace_wire::stored::{ClassicGroupValue, ClassicMemberValue, ConsumerSubscription, Stored};
 use millrace_wire::{ErrorCode, Str};
 
 use super::group::CONSUMER;
@@ -22,6 +22,8 @@ use super::{Change, Turn};
 
 /// The most that a group's members may bring in metadata, and its leader in assignments.
 const GROUP_BYTES_MAX: usize = 16 << 20;
+/// An id that was handed out, at its longest.
+const INVITATION_BYTES: usize = 128 + crate::ID_BYTES_MAX / 2;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(super) enum Phase {
@@ -105,6 +107,19 @@ impl ClassicGroup {
 
     pub(super) fn is_void(&self) -> bool {
         self.stored.is_none() && self.members.is_empty() && self.invited.is_empty()
+    }
+
+    pub(super) fn size_bytes(&self) -> usize {
+        let members = self.members.values().map(|it| it.terms.size_bytes() + it.assignment.len());
+        // A stable group shares its memory with what is stored.
+        let stored = self.stored.iter().filter(|_| self.phase != Phase::Stable);
+        let former = |it: &ClassicMemberValue| {
+            MEMBER_BYTES + it.client_id.len() + it.subscription.len() + it.assignment.len()
+        };
+        let former = stored.flat_map(|it| &it.members).map(former);
+        members.chain(former).sum::<usize>()
+            + self.invited.len() * INVITATION_BYTES
+            + self.protocol_type.len()
     }
 
     pub(super) fn resume(&mut self, now: Instant) {

@@ -23,6 +23,8 @@ impl ClassicGroup {
         let phase = self.phase;
         let assigns = phase == Phase::Syncing && self.leader.as_ref() == Some(&request.member_id);
         let (id, instance) = (&request.member_id, request.group_instance_id.as_ref());
+        let assigned = self.members.values().take_while(|_| assigns).map(|it| it.assignment.len());
+        let bytes_before: usize = assigned.sum();
         let member = self.current_member(id, instance, request.generation_id, turn.now.instant)?;
         if !agrees {
             return Err(ErrorCode::INCONSISTENT_GROUP_PROTOCOL);
@@ -30,7 +32,9 @@ impl ClassicGroup {
         if matches!(phase, Phase::Joining { .. }) {
             return Err(ErrorCode::REBALANCE_IN_PROGRESS);
         }
-        if request.assignments.iter().map(|it| it.assignment.len()).sum::<usize>() > GROUP_BYTES_MAX
+        let bytes: usize = request.assignments.iter().map(|it| it.assignment.len()).sum();
+        if bytes > GROUP_BYTES_MAX
+            || assigns && turn.admit(bytes.saturating_sub(bytes_before)).is_err()
         {
             return Err(ErrorCode::GROUP_MAX_SIZE_REACHED);
         }

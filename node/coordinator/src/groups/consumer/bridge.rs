@@ -102,6 +102,8 @@ impl ConsumerGroup {
                 ..Default::default()
             });
         }
+        self.admit(turn, (&id, known.as_ref()), &subscription)
+            .map_err(|_| ErrorCode::GROUP_MAX_SIZE_REACHED)?;
         if let Some(old) = known.filter(|old| *old != id) {
             self.take_over(turn, &old, &id);
         }

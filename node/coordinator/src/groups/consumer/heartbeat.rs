@@ -14,7 +14,7 @@ use super::member::AWAY;
 use super::{ConsumerGroup, Current, Progress};
 use crate::groups::partitions::{self, Partitions};
 use crate::groups::{Caller, Change, Settings, Turn};
-use crate::{ID_BYTES_MAX, Pattern};
+use crate::{Full, ID_BYTES_MAX, Pattern};
 
 const JOINING: i32 = 0;
 const LEAVING: i32 = -1;
@@ -28,6 +28,12 @@ const DEFAULT_REBALANCE_TIMEOUT_MS: i32 = 300_000;
 pub(in crate::groups) enum Denial {
     Error(ErrorCode, String),
     Overtaken,
+}
+
+impl From<Full> for Denial {
+    fn from(full: Full) -> Self {
+        Self::Error(ErrorCode::GROUP_MAX_SIZE_REACHED, full.to_string())
+    }
 }
 
 fn deny<T>(code: ErrorCode, why: impl Into<String>) -> Result<T, Denial> {
@@ -127,12 +133,14 @@ impl ConsumerGroup {
             LEAVING => self.remove(turn, &id),
             AWAY => self.step_out(turn, &id),
             _ => {
+                let asked = self.subscription(replaced.as_ref().unwrap_or(&id), caller, request);
+                self.admit(turn, (&id, replaced.as_ref()), &asked)?;
                 if let Some(old) = replaced {
                     self.take_over(turn, &old, &id);
                 }
                 let before = self.members.get(&id).map(|member| member.current.assigned.clone());
                 self.topics.offer_viewer(&id, &caller.subject, |it| self.members.contains_key(it));
-                self.subscribe(turn, &id, self.subscription(&id, caller, request));
+                self.subscribe(turn, &id, asked);
                 self.reconcile(turn, &id, owned.as_ref(), epoch);
                 let member = self.members.get_mut(&id).expect("it has subscribed");
                 member.heard = turn.now.instant;

@@ -3,7 +3,8 @@
 use std::time::{Duration, Instant};
 
 use millrace_metadata::PartitionId;
-use millrace_wire::stored::{CurrentValue, SubscriptionValue};
+use millrace_wire::Str;
+use millrace_wire::stored::{CurrentValue, Protocol, SubscriptionValue};
 
 use crate::Connection;
 use crate::groups::partitions::{self, Partitions};
@@ -69,6 +70,8 @@ impl Current {
 
 pub(in crate::groups) struct Member {
     pub(in crate::groups) subscription: SubscriptionValue,
+    /// See [`size_bytes`].
+    pub(super) bytes: usize,
     pub(in crate::groups) current: Current,
     pub(super) heard: Instant,
     /// By then it must have given up its partitions or, if it is classic, have joined or synced.
@@ -77,10 +80,24 @@ pub(in crate::groups) struct Member {
     pub(super) connection: Connection,
 }
 
+/// About the memory of a member without its partitions, and with its places in the group's maps.
+pub(super) fn size_bytes(id: &Str, it: &SubscriptionValue) -> usize {
+    const MAPS_BYTES: usize = 1024;
+    // Twice, for what an allocation takes beyond its length.
+    let text = |text: &Str| 2 * size_of::<Str>() + text.len();
+    let protocol = |it: &Protocol| size_of::<Protocol>() + it.name.len() + it.metadata.len();
+    let options = [&it.instance_id, &it.rack_id, &it.regex].into_iter().flatten();
+    let texts = [id, &it.client_id].into_iter().chain(options).chain(&it.topics);
+    let protocols = it.classic.iter().flat_map(|terms| &terms.protocols);
+    2 * size_of::<Member>()
+        + MAPS_BYTES
+        + texts.map(text).chain(protocols.map(protocol)).sum::<usize>()
+}
+
 impl Member {
     pub(super) fn new(now: Instant) -> Self {
         let (subscription, current, connection) = Default::default();
-        Self { subscription, current, heard: now, due: None, connection }
+        Self { subscription, bytes: 0, current, heard: now, due: None, connection }
     }
 
     pub(in crate::groups) fn is_classic(&self) -> bool {

@@ -16,12 +16,16 @@ pub(super) use heartbeat::{Denial, check_heartbeat};
 pub(super) use member::{Current, Member, Progress};
 use millrace_metadata::PartitionId;
 use millrace_wire::Str;
+use millrace_wire::stored::SubscriptionValue;
 use topics::Topics;
 
 use super::assignors::Pace;
 use super::partitions::{self, Partitions};
 use super::{Change, Turn};
-use crate::{Connection, Now};
+use crate::{Connection, Full, Now};
+
+/// A partition in a target, with its owner, and in that member.
+const PARTITION_BYTES: usize = 256;
 
 static NO_PARTITIONS: Partitions = Partitions::new();
 
@@ -41,6 +45,8 @@ pub(super) struct ConsumerGroup {
     /// The member of each instance id.
     instances: BTreeMap<Str, Str>,
     topics: Topics,
+    /// How many partitions the targets were last made of.
+    planned: usize,
     pace: Pace,
 }
 
@@ -67,8 +73,9 @@ impl ConsumerGroup {
                 self.instances.extend(
                     subscription.instance_id.clone().map(|instance| (instance, id.clone())),
                 );
-                self.members.entry(id).or_insert_with(|| Member::new(at.instant)).subscription =
-                    subscription;
+                let bytes = member::size_bytes(&id, &subscription);
+                let member = self.members.entry(id).or_insert_with(|| Member::new(at.instant));
+                (member.subscription, member.bytes) = (subscription, bytes);
             }
             Change::Subscription(id, None) => {
                 self.topics.invalidate();
@@ -85,6 +92,30 @@ impl ConsumerGroup {
                 unreachable!("the group as a whole applies these")
             }
         }
+    }
+
+    /// A member that leaves frees none, so that the others can always take its partitions.
+    fn partition_count(&self) -> usize {
+        let planned = if self.members.is_empty() { 0 } else { self.planned };
+        planned.max(self.owners.len()).max(self.targets.values().map(Partitions::len).sum())
+    }
+
+    pub(super) fn size_bytes(&self) -> usize {
+        self.members.values().map(|member| member.bytes).sum::<usize>()
+            + self.partition_count() * PARTITION_BYTES
+            + self.topics.size_bytes()
+    }
+
+    /// Decides on a subscription for `id`, which may take the place of another member.
+    fn admit(
+        &self,
+        turn: &mut Turn<'_>,
+        (id, replaced): (&Str, Option<&Str>),
+        new: &SubscriptionValue,
+    ) -> Result<(), Full> {
+        let old = self.members.get(replaced.unwrap_or(id));
+        let growth = member::size_bytes(id, new).saturating_sub(old.map_or(0, |it| it.bytes));
+        turn.admit(growth)
     }
 
     fn set_current(&mut self, id: &Str, current: Current) {

@@ -7,7 +7,7 @@ use millrace_metadata::PartitionId;
 use millrace_wire::stored::{GroupEpochValue, TargetEpochValue, TargetValue};
 use millrace_wire::{Offset, Str};
 
-use super::ConsumerGroup;
+use super::{ConsumerGroup, PARTITION_BYTES};
 use crate::groups::assignors::{Assignor, Candidate, Position};
 use crate::groups::offsets::Offsets;
 use crate::groups::partitions::{self, Partitions};
@@ -40,12 +40,18 @@ impl ConsumerGroup {
         self.write(turn, Change::Epoch(Some(value)));
     }
 
-    /// Makes new targets if members, their subscriptions or the topics have changed.
+    /// Makes new targets if members, their subscriptions or the topics have changed. Without room for
+    /// more partitions the old ones stay, and a later heartbeat tries again.
     pub(super) fn retarget(&mut self, turn: &mut Turn<'_>, resubscribed: bool) {
         if self.resolve(turn.image) != self.metadata_hash || resubscribed {
             self.next_epoch(turn);
         }
         if self.epoch > self.target_epoch {
+            let more = self.topics.partitions.saturating_sub(self.partition_count());
+            if self.target_epoch > 0 && turn.admit(more * PARTITION_BYTES).is_err() {
+                return;
+            }
+            self.planned = self.topics.partitions;
             let targets = self.assignor(turn.settings).assign(&self.candidates(turn));
             self.set_targets(turn, targets);
         }

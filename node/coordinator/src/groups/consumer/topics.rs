@@ -20,6 +20,8 @@ pub(super) struct Topics {
     by_pattern: BTreeMap<Str, Vec<Uuid>>,
     /// Of every subscribed topic and its number of partitions. `None` if it is out of date.
     hash: Option<i64>,
+    /// How many partitions those topics have.
+    pub(super) partitions: usize,
     /// Patterns match only the topics that this member may describe.
     viewer: Option<(Str, Arc<Subject>)>,
 }
@@ -27,6 +29,10 @@ pub(super) struct Topics {
 impl Topics {
     pub(super) fn invalidate(&mut self) {
         self.hash = None;
+    }
+
+    pub(super) fn size_bytes(&self) -> usize {
+        self.by_pattern.values().map(|ids| ids.capacity() * size_of::<Uuid>()).sum()
     }
 
     /// The first member to be heard is the viewer, for as long as it stays.
@@ -80,6 +86,7 @@ impl ConsumerGroup {
             topics.by_pattern.entry(text.clone()).or_insert_with(matched);
         }
         let all: BTreeMap<_, _> = subscriptions().flat_map(|it| topics.of(it, image)).collect();
+        topics.partitions = all.values().map(|&count| count as usize).sum();
         let bytes: Vec<u8> = all
             .iter()
             .flat_map(|(id, count)| id.0.into_iter().chain(count.to_be_bytes()))

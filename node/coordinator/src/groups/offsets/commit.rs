@@ -121,6 +121,7 @@ impl Group {
         let allowed = self.check_writer(turn, caller.version, commit);
         let origin = commit.writer().map(|writer| (Some(writer), caller.connection));
         let (mut results, mut accepted) = (commit.fail(ErrorCode::NONE), Vec::new());
+        let mut grown_bytes = 0;
         for (topic, results) in commit.topics.iter().zip(&mut results) {
             let (name, existing) = (topic.name.detached(), turn.image.topic_named(&topic.name));
             for (asked, result) in topic.partitions.iter().zip(&mut results.partitions) {
@@ -156,6 +157,12 @@ impl Group {
                     topic_id,
                     ..Default::default()
                 };
+                let growth = self.offsets.growth_bytes(&place, &value, commit.producer);
+                if growth > 0 && turn.admit(grown_bytes + growth).is_err() {
+                    result.error_code = ErrorCode::INVALID_COMMIT_OFFSET_SIZE;
+                    continue;
+                }
+                grown_bytes += growth;
                 accepted.push((place, value));
             }
         }

@@ -19,6 +19,15 @@ pub(super) type Place = (Str, i32);
 /// What a coordinator has loaded may be from any writer, and from just before it took over.
 type Origin = (Option<u32>, Connection);
 
+/// An entry of a map, whose nodes may be half empty.
+const OFFSET_BYTES: usize = 2 * size_of::<(Place, Stored)>();
+/// The first node of a transaction's map.
+const TRANSACTION_BYTES: usize = 6 * OFFSET_BYTES;
+
+fn size_bytes((topic, _): &Place, value: &OffsetValue) -> usize {
+    OFFSET_BYTES + topic.len() + value.metadata.len()
+}
+
 struct Stored {
     value: OffsetValue,
     /// Of two offsets the later in the log counts, even if the other's transaction ends after it.
@@ -32,11 +41,29 @@ pub(super) struct Offsets {
     /// By producer.
     pending: BTreeMap<i64, BTreeMap<Place, Stored>>,
     written: u64,
+    /// Of the offsets in all the maps.
+    bytes: usize,
 }
 
 impl Offsets {
     pub(super) fn is_empty(&self) -> bool {
         self.committed.is_empty() && self.pending.is_empty()
+    }
+
+    pub(super) fn size_bytes(&self) -> usize {
+        self.bytes + self.pending.len() * TRANSACTION_BYTES
+    }
+
+    /// By how much the group grows for good if it takes this offset. One that waits for its
+    /// transaction is about to replace the committed one, unless another is too.
+    fn growth_bytes(&self, place: &Place, value: &OffsetValue, producer: Option<i64>) -> usize {
+        let is_awaited = || self.pending.values().any(|set| set.contains_key(place));
+        let replaced = match producer {
+            Some(id) if is_awaited() => self.pending.get(&id).and_then(|set| set.get(place)),
+            _ => self.committed.get(place),
+        };
+        let freed = replaced.map_or(0, |stored| size_bytes(place, &stored.value));
+        size_bytes(place, value).saturating_sub(freed)
     }
 
     pub(super) fn is_in_transaction(&self) -> bool {
@@ -58,24 +85,28 @@ impl Offsets {
         producer: Option<i64>,
         origin: Option<Origin>,
     ) {
+        let freed = |old: Option<Stored>| old.map_or(0, |old| size_bytes(&place, &old.value));
         let Some(value) = value else {
-            self.committed.remove(&place);
+            self.bytes -= freed(self.committed.remove(&place));
             return self.pending.retain(|_, offsets| {
-                offsets.remove(&place);
+                self.bytes -= freed(offsets.remove(&place));
                 !offsets.is_empty()
             });
         };
         self.written += 1;
         let set = producer.map_or(&mut self.committed, |id| self.pending.entry(id).or_default());
-        set.insert(place, Stored { value, order: self.written, origin });
+        self.bytes += size_bytes(&place, &value);
+        self.bytes -=
+            freed(set.insert(place.clone(), Stored { value, order: self.written, origin }));
     }
 
     pub(super) fn end_transaction(&mut self, producer: i64, commit: bool) {
-        for (place, stored) in self.pending.remove(&producer).filter(|_| commit).unwrap_or_default()
-        {
-            if self.committed.get(&place).is_none_or(|other| other.order < stored.order) {
-                self.committed.insert(place, stored);
-            }
+        for (place, stored) in self.pending.remove(&producer).unwrap_or_default() {
+            let wins =
+                commit && self.committed.get(&place).is_none_or(|it| it.order < stored.order);
+            let loser =
+                if wins { self.committed.insert(place.clone(), stored) } else { Some(stored) };
+            self.bytes -= loser.map_or(0, |loser| size_bytes(&place, &loser.value));
         }
     }
 

@@ -13,24 +13,32 @@ use millrace_wire::messages::fetch::{
 use pass::Pass;
 use session::Session;
 pub(crate) use session::Sessions;
+use tokio::sync::SemaphorePermit;
 use tokio::time::{Instant, sleep_until};
 
+use crate::budget::Budget;
 use crate::context::Context;
 use crate::lookup::{Hints, Node};
 use crate::throttle::{self, Limits};
 
+/// To be kept until the response has been sent.
+pub(crate) type Pins<'a> = Vec<SemaphorePermit<'a>>;
+
 /// It waits no longer once `impatience` has resolved.
-pub(crate) async fn answer(
+pub(crate) async fn answer<'p>(
     context: &Context,
+    budget: &'p Budget,
     sessions: &mut Sessions,
     limits: &Limits,
     version: i16,
     request: FetchRequest,
     impatience: impl Future<Output = ()>,
-) -> FetchResponse {
-    let (mut session, full) = match sessions.open(&context.budget, &request, version) {
+) -> (FetchResponse, Pins<'p>) {
+    let (mut session, full) = match sessions.open(budget, &request, version) {
         Ok(opened) => opened,
-        Err(error_code) => return FetchResponse { error_code, ..Default::default() },
+        Err(error_code) => {
+            return (FetchResponse { error_code, ..Default::default() }, Pins::new());
+        }
     };
     let wait =
         Duration::from_millis(request.max_wait_ms.max(0) as u64).min(context.settings.idle_timeout);
@@ -40,14 +48,14 @@ pub(crate) async fn answer(
     let (mut last_chance, mut impatience) = (wait.is_zero(), pin!(impatience));
     loop {
         let view = context.engine.view();
-        let mut pass = Pass::new(context, &view, limits, version, &request, bytes_max);
+        let mut pass = Pass::new(context, budget, &view, limits, version, &request, bytes_max);
         let results = pass.read(&mut session).await;
         if last_chance || pass.is_urgent() || pass.bytes() >= bytes_min {
             let throttle_time_ms = throttle::millis(pass.charge());
             let results = session.conclude(results, full);
             let response = respond(context, &view, &session, results);
             sessions.keep(session);
-            return FetchResponse { throttle_time_ms, ..response };
+            return (FetchResponse { throttle_time_ms, ..response }, pass.into_pins());
         }
         let again_at =
             pass.held_back().map_or(deadline, |pause| deadline.min(Instant::now() + pause));
@@ -55,9 +63,10 @@ pub(crate) async fn answer(
         drop(view);
         last_chance = tokio::select! {
             biased;
+            // First, because other requests wait until an eviction has been noticed.
+            () = &mut impatience => true,
             () = session.watch.changed() => Instant::now() >= deadline,
             () = sleep_until(again_at) => again_at == deadline,
-            () = &mut impatience => true,
         };
     }
 }

@@ -11,7 +11,9 @@ use millrace_wire::messages::fetch::{
 };
 use millrace_wire::{ErrorCode, Offset, Records, Uuid};
 
+use super::Pins;
 use super::session::Session;
+use crate::budget::Budget;
 use crate::context::Context;
 use crate::throttle::{Amount, DISPATCH, Limits};
 use crate::{codes, lookup};
@@ -20,9 +22,12 @@ const FIRST_ZSTD_VERSION: i16 = 10;
 const FIRST_STORAGE_ERROR_VERSION: i16 = 6;
 /// The most partitions with records in one response. Each holds a file open until it is sent.
 const FILES_MAX: usize = 512;
+/// While slow readers hold all the files that responses may, others get a copy of about this much.
+const COPIED_BYTES_MAX: usize = 512 << 10;
 
-pub(super) struct Pass<'a> {
+pub(super) struct Pass<'a, 'p> {
     context: &'a Context,
+    budget: &'p Budget,
     view: &'a View,
     limits: &'a Limits,
     version: i16,
@@ -30,6 +35,9 @@ pub(super) struct Pass<'a> {
     bytes_max: usize,
     taken: Amount,
     files: usize,
+    /// One for each range of a file in the results, and perhaps one to spare.
+    pins: Pins<'p>,
+    copied_bytes: usize,
     urgent: bool,
     /// Whether the client or the broker is over its rate, so that no records are given.
     is_in_debt: bool,
@@ -38,9 +46,10 @@ pub(super) struct Pass<'a> {
     held_back: Option<Duration>,
 }
 
-impl<'a> Pass<'a> {
+impl<'a, 'p> Pass<'a, 'p> {
     pub(super) fn new(
         context: &'a Context,
+        budget: &'p Budget,
         view: &'a View,
         limits: &'a Limits,
         version: i16,
@@ -50,6 +59,7 @@ impl<'a> Pass<'a> {
         let is_in_debt = !limits.debt().is_zero();
         Self {
             context,
+            budget,
             view,
             limits,
             version,
@@ -57,11 +67,25 @@ impl<'a> Pass<'a> {
             bytes_max,
             taken: Amount::default(),
             files: 0,
+            pins: Pins::default(),
+            copied_bytes: 0,
             urgent: is_in_debt,
             is_in_debt,
             metered: HashMap::default(),
             held_back: None,
         }
+    }
+
+    pub(super) fn into_pins(self) -> Pins<'p> {
+        self.pins
+    }
+
+    /// Whether the response may keep one more file open.
+    fn may_pin(&mut self) -> bool {
+        if self.pins.len() == self.files {
+            self.pins.extend(self.budget.lend_file());
+        }
+        self.pins.len() > self.files
     }
 
     pub(super) fn bytes(&self) -> usize {
@@ -150,6 +174,9 @@ impl<'a> Pass<'a> {
             (&entry.key.name, entry.key.topic_id),
         )?;
         let replica = lookup::replica(self.view, topic, asked.partition)?;
+        let may_pin = self.may_pin();
+        let copy_room =
+            if may_pin { usize::MAX } else { COPIED_BYTES_MAX.saturating_sub(self.copied_bytes) };
         let allowance = self.allowance(topic).filter(|_| self.files < FILES_MAX);
         let Amount { bytes: allowed_bytes, records: records_max } = allowance.unwrap_or_default();
         let room = self.bytes_max.saturating_sub(self.bytes()).min(allowed_bytes as usize);
@@ -160,7 +187,7 @@ impl<'a> Pass<'a> {
             isolation,
             from: Offset(asked.fetch_offset),
             known_epoch: lookup::known_epoch(asked.current_leader_epoch),
-            bytes_max: room.min(asked.partition_max_bytes.max(0) as usize),
+            bytes_max: room.min(copy_room).min(asked.partition_max_bytes.max(0) as usize),
             // Or a batch above the limits would block its consumer for ever.
             at_least_one: self.bytes() == 0 && allowance.is_some(),
             rack: rack.map(|rack| (rack, self.view.image())),
@@ -186,14 +213,21 @@ impl<'a> Pass<'a> {
         let aborted = found.aborted.into_iter().map(|Aborted { producer_id, first, .. }| {
             AbortedTransaction { producer_id, first_offset: first.0 }
         });
-        let records = found.slice.map_or(Records::EMPTY, |slice| Records::File(slice.range));
+        let records = match found.slice {
+            None => Records::EMPTY,
+            Some(slice) if may_pin => Records::File(slice.range),
+            Some(slice) => {
+                self.copied_bytes += slice.range.len;
+                Records::Bytes(slice.range.read().map_err(|_| codes::of_read(ReadError::Storage))?)
+            }
+        };
         let taken =
             Amount { bytes: records.len() as u64, records: (next.0 - asked.fetch_offset) as u64 };
         self.taken += taken;
         if let Some((_, own)) = self.metered.get_mut(&topic.id) {
             *own += taken;
         }
-        self.files += usize::from(!records.is_empty());
+        self.files += usize::from(may_pin && !records.is_empty());
         self.urgent |= found.nearer.is_some() || (more && self.bytes() > 0);
         let result = ResponsePartition {
             partition_index: asked.partition,
