@@ -49,7 +49,7 @@ fn decisions_agree_with_a_scan_while_acls_come_and_go() {
     for seed in 0..150 {
         let (mut rng, mut image, mut acls) =
             (Rng::with_seed(seed), Image::default(), BTreeSet::new());
-        let policy = Policy { super_users: Vec::new(), is_lenient: rng.bool() };
+        let policy = Policy { is_lenient: rng.bool(), ..Policy::default() };
         let ann = Subject::new("ann", "::ffff:192.0.2.1".parse().unwrap(), Some(&policy));
         for _ in 0..20 {
             let known = rng.choice(&acls).filter(|_| rng.u8(..3) == 0).cloned();
