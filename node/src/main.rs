@@ -28,6 +28,7 @@ struct Cli {
 }
 
 #[derive(Subcommand)]
+#[expect(clippy::large_enum_variant, reason = "there is only ever one")]
 enum Command {
     /// Run one broker and one worker on 127.0.0.1: Kafka on port 9092, Connect on 8083, HTTP on 8080
     Standalone(serve::Standalone),

@@ -115,6 +115,7 @@ pub(crate) enum Kind {
 }
 
 #[derive(Clone, Copy, Debug, JsonSchema, Serialize, Deserialize)]
+#[expect(clippy::enum_variant_names, reason = "the names are Kafka's")]
 pub(crate) enum Action {
     Read,
     Write,

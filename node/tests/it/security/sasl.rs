@@ -69,7 +69,8 @@ fn the_first_scram_user_can_come_from_the_file_and_be_given_another_password() {
 fn a_producer_with_a_wrong_password_does_not_wait() {
     use millrace_client::producer::{Config, Record, SendError};
     let it = Guarded::start(&[]);
-    let config = Config { options: options(&login("PLAIN", "root", "bad")), ..Config::default() };
+    let mut config = Config::default();
+    config.options = options(&login("PLAIN", "root", "bad"));
     let outcome = block_on(async {
         let bootstrap = millrace_client::Address::from(it.broker.host().kafka()).into();
         millrace_client::Producer::new(bootstrap, config).unwrap().send(Record::to("t")).await.err()

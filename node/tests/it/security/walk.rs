@@ -16,8 +16,10 @@ struct Probe {
     /// Set for an API that does not refuse, but leaves out of its answer what may not be seen.
     hides: Option<&'static str>,
     /// The response as text, or `None` if the connection is closed.
-    send: Box<dyn Fn(&Client) -> Option<String>>,
+    send: Box<Ask>,
 }
+
+type Ask = dyn Fn(&Client) -> Option<String>;
 
 fn needs<R: Request<Response: Debug> + 'static>(
     needs: &'static [&'static str],
