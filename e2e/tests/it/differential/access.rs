@@ -29,10 +29,10 @@ fn credentials(peer: &mut Peer) {
         ("too many iterations", vec![set("u", 1, 16_385)], vec![]),
         ("no name", vec![set("", 1, 4096)], vec![]),
         ("no mechanism", vec![set("u", 9, 4096)], vec![]),
-        ("twice", vec![set("u", 1, 4096)], vec![remove("u", 1)]),
         ("absent", vec![], vec![remove("u", 1)]),
         ("new", vec![set("u", 1, 4096)], vec![]),
         ("changed", vec![set("u", 1, 5000)], vec![]),
+        ("twice", vec![set("u", 1, 4096)], vec![remove("u", 1)]),
     ] {
         peer.ask(step, &alter::AlterUserScramCredentialsRequest { upsertions, deletions });
     }

@@ -57,10 +57,11 @@ fn reference(context: &Context, image: &Image, topic: &RequestTopic) -> Result<T
             (TopicRef::Id(id), &*image.topic(id).ok_or(ErrorCode::UNKNOWN_TOPIC_ID)?.name)
         }
     };
+    if topic.name.is_some() && !context.may(Delete, Resource::Cluster) {
+        context.demand(Describe, Resource::Topic(name))?;
+    }
     match context.demand_of_topic_or_cluster(Delete, name) {
-        Err(_)
-            if image.topic_id(name).is_none() && context.may(Describe, Resource::Topic(name)) =>
-        {
+        Err(_) if image.topic_id(name).is_none() => {
             Err(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION.into())
         }
         permit => Ok(permit.map(|()| reference)?),
