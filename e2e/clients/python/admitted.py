@@ -3,6 +3,9 @@
 admitted.py LIBRARY FILE...   prints a line for each file: ok, or what went wrong
 """
 
+import logging
+import multiprocessing
+import os
 import sys
 import uuid
 from contextlib import closing
@@ -38,7 +41,17 @@ def with_librdkafka(settings: dict[str, str], value: bytes) -> bytes | None:
         return None if message is None else message.value()
 
 
+class GiveUp(logging.Handler):
+    """kafka-python only logs why it was refused, and tries again."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if "socket disconnected" not in record.getMessage():
+            print(repr(record.getMessage()), flush=True)
+            os._exit(0)
+
+
 def with_kafka_python(settings: dict[str, str], value: bytes) -> bytes | None:
+    logging.getLogger("kafka").addHandler(GiveUp(logging.ERROR))
     config = {KAFKA_PYTHON_KEYS.get(key, key.replace(".", "_")): it for key, it in settings.items()}
     with closing(kafka.KafkaProducer(**config)) as producer:
         offset = producer.send("t", value, partition=0).get(TIMEOUT_SECONDS).offset
@@ -50,15 +63,21 @@ def with_kafka_python(settings: dict[str, str], value: bytes) -> bytes | None:
         return bytes(next(consumer).value)
 
 
-def main(library: str, files: list[str]) -> None:
+def attempt(library: str, file: str) -> None:
     round_trip = {"librdkafka": with_librdkafka, "kafka-python": with_kafka_python}[library]
+    settings = dict(line.split("=", 1) for line in Path(file).read_text().splitlines())
+    value = uuid.uuid4().bytes
+    try:
+        print("ok" if round_trip(settings, value) == value else "another record came back")
+    except (RuntimeError, OSError, kafka.errors.KafkaError) as error:
+        print(repr(error))
+
+
+def main(library: str, files: list[str]) -> None:
     for file in files:
-        settings = dict(line.split("=", 1) for line in Path(file).read_text().splitlines())
-        value = uuid.uuid4().bytes
-        try:
-            print("ok" if round_trip(settings, value) == value else "another record came back")
-        except (RuntimeError, OSError, kafka.errors.KafkaError) as error:
-            print(repr(error))
+        process = multiprocessing.Process(target=attempt, args=(library, file))
+        process.start()
+        process.join()
 
 
 if __name__ == "__main__":

@@ -209,8 +209,11 @@ fn each_client_gets_in_by_each_mechanism_but_not_with_a_wrong_password_or_ca() -
 #[tokio::test]
 async fn the_stores_that_keytool_makes_serve_brokers_and_clients() -> Result<()> {
     java::compile()?;
-    for (kind, algorithm, key_password) in [("JKS", "RSA", "another"), ("PKCS12", "EC", "password")]
-    {
+    for (kind, algorithm, key_password) in [
+        ("JKS", "RSA", "another"),
+        ("PKCS12", "EC", "password"),
+        ("JKS", "EC -groupname secp384r1", "password"),
+    ] {
         let mut broker = Broker::node(build::binary(Profile::Dev, "millrace"));
         let (folder, password) = (broker.folder().to_owned(), "password");
         let [keys, certificate, trusted] =

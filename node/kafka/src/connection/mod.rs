@@ -42,6 +42,8 @@ const UNANSWERED_WRITES_MAX: usize = 4096;
 const OUTPUT_BYTES_MAX: usize = 64 << 10;
 /// How long a client may leave its answers unread while it keeps others from a request's room.
 const BRIEF_PATIENCE: Duration = Duration::from_secs(2);
+/// kafka-python drops a response that it reads together with the end of the connection.
+const REFUSAL_LINGER: Duration = Duration::from_millis(500);
 
 struct Connection<'a> {
     context: Context,
@@ -108,6 +110,9 @@ pub(crate) async fn serve(
     if !matches!(close, Close::Frame(FrameError::Io(_))) && connection.answer_writes().await.is_ok()
     {
         _ = connection.flush().await;
+    }
+    if matches!(close, Close::Rejected(Rejection::Denied(_))) {
+        _ = timeout(REFUSAL_LINGER, connection.frames.closed()).await;
     }
 }
 

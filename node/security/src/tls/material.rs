@@ -3,7 +3,7 @@
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use p12_keystore::{KeyStore, KeyStoreEntry, Pkcs12ImportPolicy};
-use pkcs8::EncryptedPrivateKeyInfoRef;
+use pkcs8::{EncryptedPrivateKeyInfoRef, PrivateKeyInfoRef};
 use rustls::RootCertStore;
 use rustls::pki_types::{CertificateDer, CertificateRevocationListDer, PrivateKeyDer};
 use rustls::sign::CertifiedKey;
@@ -98,6 +98,7 @@ fn pair((key_source, keys): Found, (source, chain): Found) -> Result<CertifiedKe
     let key = keys.key.ok_or_else(|| {
         SettingError::new(key_source, "it holds no private key that the password opens")
     })?;
+    let key = chain.certificates.first().and_then(|own| with_public_half(&key, own)).unwrap_or(key);
     let key = PrivateKeyDer::try_from(key).map_err(|cause| SettingError::new(key_source, cause))?;
     let chain = chain.certificates.into_iter().map(CertificateDer::from).collect();
     CertifiedKey::from_der(chain, key, &super::provider()).map_err(|error| match error {
@@ -115,6 +116,25 @@ fn pair((key_source, keys): Found, (source, chain): Found) -> Result<CertifiedKe
             "the key is not RSA of 2048 to 4096 bits, P-256, P-384 or Ed25519",
         ),
     })
+}
+
+/// Java stores an EC key without its public half, which ring needs. This takes that from the
+/// certificate, and gives the key as RFC 5915 has it. ring then checks that the halves fit.
+fn with_public_half(key: &[u8], certificate: &[u8]) -> Option<Vec<u8>> {
+    const BIT_STRING: u8 = 3;
+    const PUBLIC_KEY: u8 = 0xa1;
+    let wrap = |tag, body: &[u8]| {
+        let length = u8::try_from(body.len()).ok()?;
+        Some([&[tag][..], if length < 0x80 { &[] } else { &[0x81] }, &[length], body].concat())
+    };
+    let inner = PrivateKeyInfoRef::try_from(key).ok()?.private_key.as_bytes();
+    // Nothing but the version 1 and the scalar.
+    let [SEQUENCE, _, 2, 1, 1, 4, length, scalar @ ..] = inner else { return None };
+    let (_, certificate) = x509_parser::parse_x509_certificate(certificate).ok()?;
+    let point = [&[0], &*certificate.public_key().subject_public_key.data].concat();
+    let public = wrap(PUBLIC_KEY, &wrap(BIT_STRING, &point)?)?;
+    wrap(SEQUENCE, &[&inner[2..], &public].concat())
+        .filter(|_| scalar.len() == usize::from(*length))
 }
 
 impl Store {
