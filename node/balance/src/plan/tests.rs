@@ -91,6 +91,17 @@ fn spread(sums: &[u64]) -> u64 {
 }
 
 #[test]
+fn each_topics_leaders_are_evened_out_though_the_whole_is_even_already() {
+    let mut cluster = Cluster::new("aa").topic("idle", "01 01").topic("orders", "10 10");
+    let goal = goal("01", true);
+    cluster.carry_out(&goal);
+    for topic in ["idle", "orders"] {
+        let leads = |it: &Partition, id| (&*it.name.topic == topic && it.replicas[0] == id).into();
+        assert_eq!(cluster.sums(&goal, leads), [1, 1]);
+    }
+}
+
+#[test]
 fn a_new_broker_gets_its_share_of_each_topic_and_of_the_leaders() {
     let rounds = |count| vec!["01 10"; count].join(" ");
     let mut cluster = Cluster::new("aaa").topic("idle", &rounds(12)).topic("orders", &rounds(3));

@@ -57,7 +57,11 @@ pub(crate) async fn ensure(admin: &Admin, wanted: &NewTopic) -> Result<(), Error
     }
     let mut wanted = wanted.clone();
     if wanted.replication_factor.is_none() {
-        wanted.replication_factor = Some(replicas(admin).await?);
+        wanted.replication_factor = match replicas(admin).await {
+            // A worker needs no right to the cluster, whose default then holds unseen.
+            Err(error) if error.code() == Some(ErrorCode::CLUSTER_AUTHORIZATION_FAILED) => None,
+            count => Some(count?),
+        };
     }
     match admin.create_topic(&wanted).await {
         Err(error) if error.code() != Some(ErrorCode::TOPIC_ALREADY_EXISTS) => Err(error),
