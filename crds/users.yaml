@@ -294,8 +294,8 @@ spec:
         x-kubernetes-validations:
         - message: a user cannot be renamed
           rule: '(has(self.spec.userName) ? self.spec.userName : self.metadata.name) == (has(oldSelf.spec.userName) ? oldSelf.spec.userName : oldSelf.metadata.name)'
-        - message: secretName cannot change
-          rule: '(has(self.spec.secretName) ? self.spec.secretName : self.metadata.name) == (has(oldSelf.spec.secretName) ? oldSelf.spec.secretName : oldSelf.metadata.name)'
+        - message: secretName cannot change once the Secret is written
+          rule: '!has(oldSelf.status) || !has(oldSelf.status.secretName) || (has(self.spec.secretName) ? self.spec.secretName : self.metadata.name) == (has(oldSelf.spec.secretName) ? oldSelf.spec.secretName : oldSelf.metadata.name)'
     served: true
     storage: true
     subresources:

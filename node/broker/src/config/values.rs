@@ -108,7 +108,8 @@ impl Values {
 
     pub(super) fn invalid(&self, key: &str, cause: impl Display) -> ConfigError {
         // A private key may have been given where its path belongs.
-        let shown = self.text(key).filter(|it| !it.contains("-----BEGIN"));
+        let shown =
+            self.text(key).map(|it| if it.contains("-----BEGIN") { "[hidden]" } else { it });
         ConfigError::Setting {
             origin: self.entries.get(key).map_or("by default", |entry| &entry.origin).to_owned(),
             cause: BadSetting::invalid(key, shown.unwrap_or_default(), cause),
