@@ -25,6 +25,8 @@ const SMALL_BYTES_MAX: usize = 64 << 10;
 const ARRIVAL_TIMEOUT: Duration = Duration::from_secs(30);
 /// While others wait for room, a large frame must grow by `PACE_BYTES_MIN` in this time.
 const PACE_INTERVAL: Duration = Duration::from_secs(1);
+/// The same for a connection that has finished one before, whose client may just have paused.
+const PROVEN_PACE_INTERVAL: Duration = Duration::from_secs(10);
 /// Less than a socket takes in unread, so a frame that had to wait can be judged at once.
 const PACE_BYTES_MIN: usize = 32 << 10;
 
@@ -166,7 +168,7 @@ impl<'a> Frames<'a> {
         let missing = size.saturating_sub(present);
         if let Some(queued_at) = self.queued_at {
             let room = self.budget.reserve(size - PREFIX_BYTES, self.is_newcomer).await;
-            let judged_at = queued_at + PACE_INTERVAL;
+            let judged_at = queued_at + self.pace_interval();
             self.large = Some(Large { room, judged_at, judged_bytes: present });
             (self.due, self.queued_at) = (Some(Instant::now() + ARRIVAL_TIMEOUT), None);
             self.move_to_buffer_of(size);
@@ -214,6 +216,10 @@ impl<'a> Frames<'a> {
         std::future::pending().await
     }
 
+    fn pace_interval(&self) -> Duration {
+        if self.is_newcomer { PACE_INTERVAL } else { PROVEN_PACE_INTERVAL }
+    }
+
     /// When to call `check_arrival`.
     pub(crate) fn deadline(&self) -> Option<Instant> {
         self.due.into_iter().chain(self.large.as_ref().map(|large| large.judged_at)).min()
@@ -224,6 +230,7 @@ impl<'a> Frames<'a> {
         if self.due.is_some_and(|due| due <= now) {
             return Err(FrameError::Late);
         }
+        let interval = self.pace_interval();
         let Some(large) = self.large.as_mut().filter(|large| large.judged_at <= now) else {
             return Ok(());
         };
@@ -236,7 +243,7 @@ impl<'a> Frames<'a> {
         if self.buffer.len() < expected && self.budget.is_spent(claimed) {
             return Err(FrameError::Stalled);
         }
-        (large.judged_at, large.judged_bytes) = (now + PACE_INTERVAL, self.buffer.len());
+        (large.judged_at, large.judged_bytes) = (now + interval, self.buffer.len());
         Ok(())
     }
 }

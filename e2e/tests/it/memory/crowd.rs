@@ -47,6 +47,8 @@ struct Scene {
     broker: Broker,
     options: Options,
     runtime: Runtime,
+    /// The good client's own, so that it does not wait for the crowd's turns.
+    apart: Runtime,
     /// It ends at its first failure.
     good: JoinHandle<Result<()>>,
     rounds: Arc<AtomicU64>,
@@ -126,7 +128,7 @@ impl Scene {
         scene.park()?;
         scene.flood()?;
         scene.good.abort();
-        drop(scene.runtime);
+        drop((scene.runtime, scene.apart));
         scene.broker.stop();
         Ok(())
     }
@@ -147,14 +149,16 @@ impl Scene {
         }
         broker.spawn(cap.confine(&broker.command()));
         broker.await_ready();
-        let (runtime, rounds) = (Runtime::new()?, Arc::<AtomicU64>::default());
-        let connection = runtime.block_on(connect(broker.host().kafka(), &options))?;
-        runtime.block_on(furnish(&connection))?;
-        let good = runtime.spawn(behave(connection, rounds.clone()));
+        let (runtime, apart, rounds) =
+            (Runtime::new()?, Runtime::new()?, Arc::<AtomicU64>::default());
+        let connection = apart.block_on(connect(broker.host().kafka(), &options))?;
+        apart.block_on(furnish(&connection))?;
+        let good = apart.spawn(behave(connection, rounds.clone()));
         Ok(Self {
             broker,
             options,
             runtime,
+            apart,
             good,
             rounds,
             crowd: Vec::new(),
@@ -169,7 +173,8 @@ impl Scene {
         });
         assert_eq!(self.broker.process().exit_status(), None, "beside {beside}");
         if self.good.is_finished() {
-            bail!("beside {beside}: {:?}", self.runtime.block_on(&mut self.good)?);
+            let failure = self.runtime.block_on(&mut self.good)?;
+            bail!("beside {beside}: {failure:?}\n{}", self.broker.log());
         }
         let status = fs::read_to_string(format!("/proc/{}/status", self.broker.process().id()))?;
         let anonymous = status.lines().find(|line| line.starts_with("RssAnon")).unwrap_or_default();
